@@ -1,0 +1,97 @@
+//! One bounded call to the API server, and what its failure means to an operator.
+
+use std::error::Error;
+use std::fmt;
+use std::time::Duration;
+
+use bytes::Bytes;
+use http::header::RETRY_AFTER;
+use http::{Request, Response, StatusCode};
+use http_body_util::BodyExt;
+use kube::core::Status;
+
+#[derive(Clone, Debug)]
+pub enum ApiError {
+    /// The server answered, and did not do it.
+    Refused { code: StatusCode, status: Box<Status>, retry_after: Option<Duration> },
+    /// No usable answer came: the call may or may not have had its effect.
+    Unanswered(String),
+}
+
+/// Sends `request` once. Unlike kube's typed calls it keeps the headers: `Date` corrects a wrong
+/// clock, and `Retry-After` is often the only part of a 429 that says how long to wait.
+pub async fn send(
+    client: &kube::Client,
+    request: Request<Vec<u8>>,
+    timeout: Duration,
+) -> Result<Response<Bytes>, ApiError> {
+    let exchange = async {
+        let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
+        Ok::<_, kube::Error>(Response::from_parts(head, body.collect().await?.to_bytes()))
+    };
+    let response = tokio::time::timeout(timeout, exchange)
+        .await
+        .map_err(|_| ApiError::Unanswered(format!("no answer within {timeout:?}")))??;
+    if response.status().is_success() {
+        return Ok(response);
+    }
+    let retry_after = response.headers().get(RETRY_AFTER);
+    Err(ApiError::Refused {
+        code: response.status(),
+        status: serde_json::from_slice(response.body()).unwrap_or_default(),
+        retry_after: retry_after
+            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+            .map(Duration::from_secs),
+    })
+}
+
+/// Reads the body of a successful call.
+pub fn json<T: serde::de::DeserializeOwned>(response: &Response<Bytes>) -> Result<T, ApiError> {
+    serde_json::from_slice(response.body())
+        .map_err(|error| ApiError::Unanswered(format!("its answer cannot be read: {error}")))
+}
+
+impl ApiError {
+    pub fn is(&self, wanted: StatusCode) -> bool {
+        matches!(self, Self::Refused { code, .. } if *code == wanted)
+    }
+}
+
+impl From<kube::Error> for ApiError {
+    fn from(error: kube::Error) -> Self {
+        if let kube::Error::Api(status) = error {
+            let code = StatusCode::from_u16(status.code).unwrap_or(StatusCode::BAD_GATEWAY);
+            return Self::Refused { code, status, retry_after: None };
+        }
+        let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+        Self::Unanswered(causes.last().map(ToString::to_string).unwrap_or_default())
+    }
+}
+
+impl fmt::Display for ApiError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (code, status) = match self {
+            Self::Unanswered(cause) => {
+                return write!(
+                    f,
+                    "cannot reach the API server: {cause}; check its address and the network"
+                );
+            }
+            Self::Refused { code, status, .. } => (*code, status),
+        };
+        write!(f, "the API server answered {code}")?;
+        if !status.message.is_empty() {
+            write!(f, ": {}", status.message.replace(char::is_control, " "))?;
+        }
+        match code {
+            StatusCode::UNAUTHORIZED => f.write_str("; renew the token or client certificate"),
+            // Other 403s come from admission, and their message says what to change.
+            StatusCode::FORBIDDEN if status.message.contains(" cannot ") => {
+                f.write_str("; grant that right, as the chart's RBAC does")
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Error for ApiError {}

@@ -1,0 +1,13 @@
+//! What two or more of lastcall's programs need.
+//!
+//! This crate is their private vocabulary. It has no stable Rust interface: the programs' flags,
+//! the node conditions and the custom resources are the interface.
+#![doc(hidden)]
+
+pub mod api;
+pub mod cloud;
+pub mod duration;
+pub mod endpoints;
+pub mod kubeconfig;
+pub mod notice;
+pub mod process;

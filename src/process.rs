@@ -1,0 +1,89 @@
+//! What every long-running program does first and last: logging, the runtime, signals, exit.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tracing::Level;
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::prelude::*;
+
+#[derive(Clone, Copy, Debug, clap::Args)]
+pub struct Logging {
+    /// Log as lines of text or of JSON
+    #[arg(long, env = "LASTCALL_LOG_FORMAT", default_value = "text", value_name = "FORMAT")]
+    pub log_format: LogFormat,
+
+    /// The least severe level to log: error, warn, info, debug or trace
+    #[arg(long, env = "LASTCALL_LOG_LEVEL", default_value = "info", value_name = "LEVEL")]
+    pub log_level: Level,
+}
+
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Logging {
+    fn start(self) {
+        // The libraries log each failed call, which we report once, with its cause.
+        let libraries =
+            if self.log_level == Level::TRACE { LevelFilter::DEBUG } else { LevelFilter::OFF };
+        let filter = Targets::new().with_default(libraries).with_target("lastcall", self.log_level);
+        let lines =
+            tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let lines = match self.log_format {
+            LogFormat::Text => lines.boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        };
+        tracing_subscriber::registry().with(lines.with_filter(filter)).init();
+    }
+}
+
+/// Runs `program` on one thread. Its token is cancelled by SIGTERM or SIGINT, after which it is
+/// expected to finish soon. An error is logged as one line, and is the exit status 1.
+pub fn run(
+    logging: Logging,
+    program: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<()>,
+) -> ExitCode {
+    logging.start();
+    match block_on(program) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn block_on(
+    program: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    choose_tls_provider();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async { program(stop_signal()?).await });
+    // A hanging DNS look-up or read of standard input must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn stop_signal() -> anyhow::Result<CancellationToken> {
+    let stop = CancellationToken::new();
+    for kind in [SignalKind::terminate(), SignalKind::interrupt()] {
+        let mut signal = signal(kind).context("cannot listen for signals")?;
+        let stop = stop.clone();
+        tokio::spawn(async move {
+            signal.recv().await;
+            stop.cancel();
+        });
+    }
+    Ok(stop)
+}
+
+/// Must come before the first HTTP client is built, and may be repeated.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but is kube's own default")]
+pub fn choose_tls_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
