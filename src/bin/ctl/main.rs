@@ -1,1 +1,35 @@
-fn main() {}
+//! `lastcall`: the command-line tool.
+
+mod lab;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use lastcall::process::{self, Logging};
+
+/// Try and rehearse lastcall, the termination handler for spot nodes
+#[derive(Parser)]
+#[command(name = "lastcall", version)]
+#[command(mut_arg("log_format", |arg| arg.global(true)))]
+#[command(mut_arg("log_level", |arg| arg.global(true)))]
+struct Args {
+    #[command(subcommand)]
+    command: Command,
+
+    #[command(flatten, next_help_heading = "Logging")]
+    logging: Logging,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// What lastcall's own tests stand on
+    #[command(subcommand, hide = true)]
+    Lab(lab::Command),
+}
+
+fn main() -> ExitCode {
+    let Args { command, logging } = Args::parse();
+    process::run(logging, async |stop| match command {
+        Command::Lab(command) => command.run(stop).await,
+    })
+}

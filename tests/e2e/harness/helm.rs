@@ -1,0 +1,51 @@
+//! The chart, through the real Helm.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::wait::PATIENCE;
+use super::{CHECKOUT, Cluster, LASTCALL};
+
+/// Where the release `lastcall` goes. Its accounts are `lastcall-agent` and `lastcall-controller`.
+pub const NAMESPACE: &str = "lastcall";
+
+impl Cluster {
+    /// Installs the chart, or upgrades it to these values.
+    pub async fn install_chart(&self, values: Value) {
+        self.ensure_namespace(NAMESPACE).await;
+        let arguments = ["upgrade", "--install", "lastcall", "charts/lastcall"];
+        self.try_helm(&arguments, Some(values)).await.unwrap_or_else(|error| panic!("{error}"));
+    }
+
+    /// Runs Helm on this cluster, from the root of the checkout. Returns its output or its error.
+    pub async fn try_helm(&self, args: &[&str], values: Option<Value>) -> Result<String, String> {
+        helm(&self.kubeconfig(), args, values).await
+    }
+}
+
+async fn helm(kubeconfig: &Path, args: &[&str], values: Option<Value>) -> Result<String, String> {
+    let home = tempfile::tempdir().unwrap();
+    let mut helm = Command::new(tool("helm").await);
+    helm.env_clear().env("HOME", home.path()).env("KUBECONFIG", kubeconfig).kill_on_drop(true);
+    helm.current_dir(CHECKOUT).args(args).args(["--namespace", NAMESPACE]);
+    if let Some(values) = values {
+        let file = home.path().join("values.json");
+        fs::write(&file, values.to_string()).unwrap();
+        helm.arg("--values").arg(file);
+    }
+    let output = tokio::time::timeout(PATIENCE, helm.output()).await.expect("helm hangs").unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
+}
+
+/// The path of a Kubernetes program, which is downloaded if need be.
+pub async fn tool(name: &str) -> PathBuf {
+    let mut which = Command::new(LASTCALL);
+    let which = which.args(["lab", "which", name]).stdout(std::process::Stdio::piped());
+    let output = which.spawn().unwrap().wait_with_output().await.unwrap();
+    assert!(output.status.success(), "no {name}: see the error above");
+    String::from_utf8(output.stdout).unwrap().trim_end().into()
+}

@@ -1,0 +1,24 @@
+//! What the tests stand on. Helpers panic on failure, unless their name begins with `try_`.
+
+mod api;
+mod audit;
+mod cluster;
+mod credentials;
+mod helm;
+mod machines;
+mod objects;
+#[path = "../../../src/bin/ctl/lab/pki.rs"]
+mod pki;
+mod process;
+mod wait;
+
+pub use self::api::Api;
+pub use self::cluster::Cluster;
+pub use self::helm::NAMESPACE;
+pub use self::machines::{MachineApi, Pool, Spot};
+pub use self::objects::{condition, name, named, node, pod};
+pub use self::process::Process;
+pub use self::wait::eventually;
+
+pub const LASTCALL: &str = env!("CARGO_BIN_EXE_lastcall");
+pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");

@@ -1,0 +1,51 @@
+//! The other tests prove little unless the lab is as strict as a real cluster.
+
+use http::StatusCode;
+use lastcall::cloud::Cloud;
+use serde_json::json;
+
+use crate::harness::{Api, Cluster, MachineApi, eventually, node};
+
+#[tokio::test]
+async fn a_kubelet_writes_only_its_own_node_and_is_audited() {
+    let cluster = Cluster::shared().await;
+    let own = cluster.create(&node("lab-own", Cloud::Aws)).await;
+    let other = cluster.create(&node("lab-other", Cloud::Aws)).await;
+    let kubelet = Api::connect(&cluster.kubelet_kubeconfig("lab-own")).await;
+
+    let patch = json!({"status": {"nodeInfo": {"bootID": "b1"}}});
+    kubelet.try_patch(&own, "/status", patch.clone()).await.unwrap();
+    let refusal = kubelet.try_patch(&other, "/status", patch.clone()).await.unwrap_err();
+    assert!(refusal.is(StatusCode::FORBIDDEN), "{refusal}");
+
+    let writes = || cluster.writes_by("system:node:lab-own");
+    eventually("both writes in the audit log", async || writes().len() == 2).await;
+    assert_eq!(writes()[0]["requestObject"], patch);
+}
+
+#[tokio::test]
+async fn each_machine_api_accepts_our_objects_and_holds_their_deletion() {
+    use MachineApi::*;
+    for apis in [&[ClusterApi, OpenShift, Karpenter][..], &[ClusterApiV1beta1]] {
+        let cluster = Cluster::start().await;
+        for (index, &api) in apis.iter().enumerate() {
+            let pool = cluster.install(api).await;
+            let spot = cluster.add(pool.spot(&format!("n{index}"), Cloud::Aws)).await;
+            assert!(spot.machine["status"].to_string().contains(&format!("\"n{index}\"")));
+
+            cluster.delete(&spot.machine).await;
+            assert!(cluster.get(&spot.machine).await["metadata"]["deletionTimestamp"].is_string());
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_cluster_leaves_no_folder_and_no_server() {
+    let cluster = Cluster::start().await;
+    let (folder, admin) = (cluster.folder().to_owned(), Api::clone(&cluster));
+    let node = cluster.create(&node("n1", Cloud::Aws)).await;
+
+    drop(cluster);
+    assert!(!folder.exists());
+    assert!(admin.try_get(&node).await.is_err());
+}

@@ -1,0 +1,5 @@
+//! Drives the real programs against a real API server. One binary, so that it links once.
+
+mod harness;
+
+mod lab;
