@@ -1,0 +1,64 @@
+{{/* Names do not follow the release: a cluster has one lastcall. */}}
+
+{{/* Takes the component: agent or controller. */}}
+{{- define "lastcall.selector" -}}
+app.kubernetes.io/name: lastcall
+app.kubernetes.io/component: {{ . }}
+{{- end }}
+
+{{/* Takes (list $ COMPONENT). */}}
+{{- define "lastcall.labels" -}}
+{{- $ := first . -}}
+{{- $standard := dict
+  "app.kubernetes.io/instance" $.Release.Name
+  "app.kubernetes.io/managed-by" $.Release.Service
+  "app.kubernetes.io/version" $.Chart.AppVersion -}}
+{{ include "lastcall.selector" (last .) }}
+{{ merge (dict) ($.Values.labels | default dict) $standard | toYaml }}
+{{- end }}
+
+{{- define "lastcall.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* The part of a pod's spec that is the same for both programs. Takes (list $ VALUES). */}}
+{{- define "lastcall.podSettings" -}}
+{{- $ := first . -}}
+enableServiceLinks: false
+{{- with $.Values.image.pullSecrets }}
+imagePullSecrets:
+  {{- range . }}
+  - name: {{ quote . }}
+  {{- end }}
+{{- end }}
+{{- range $key, $value := pick (last .) "priorityClassName" "nodeSelector" "tolerations" }}
+{{- if $value }}
+{{ dict $key $value | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* The part of a container that is the same for both programs. */}}
+{{- define "lastcall.containerSettings" -}}
+image: {{ include "lastcall.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+securityContext:
+  allowPrivilegeEscalation: false
+  capabilities: {drop: [ALL]}
+  readOnlyRootFilesystem: true
+  seccompProfile: {type: RuntimeDefault}
+{{- end }}
+
+{{/* Where the kubelet's credentials are, as YAML. Empty if the agent uses its service account. */}}
+{{- define "lastcall.kubelet" -}}
+{{- if eq .Values.agent.credentials "kubeadm" -}}
+{kubeconfig: /etc/kubernetes/kubelet.conf, certificates: /var/lib/kubelet/pki}
+{{- else if eq .Values.agent.credentials "openshift" -}}
+{kubeconfig: /var/lib/kubelet/kubeconfig, certificates: /var/lib/kubelet/pki}
+{{- else if eq .Values.agent.credentials "custom" -}}
+{{ toYaml .Values.agent.kubelet }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,14 @@
+{{- if contains "-gke" .Capabilities.KubeVersion.Version }}
+# Outside kube-system, GKE admits a critical pod only if a quota covers its priority class.
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: lastcall-critical-pods
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "lastcall.labels" (list $ "agent") | nindent 4 }}
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-node-critical, system-cluster-critical]}
+{{- end }}
