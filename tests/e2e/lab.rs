@@ -4,7 +4,7 @@ use http::StatusCode;
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use crate::harness::{Api, Cluster, MachineApi, eventually, node};
+use crate::harness::{Api, Cluster, LASTCALL, MachineApi, Process, eventually, node};
 
 #[tokio::test]
 async fn a_kubelet_writes_only_its_own_node_and_is_audited() {
@@ -48,4 +48,27 @@ async fn a_dropped_cluster_leaves_no_folder_and_no_server() {
     drop(cluster);
     assert!(!folder.exists());
     assert!(admin.try_get(&node).await.is_err());
+}
+
+#[tokio::test]
+async fn assets_without_a_control_plane_are_an_error_and_no_reason_to_download() {
+    let empty = tempfile::tempdir().unwrap();
+    let mut which = Process::command(LASTCALL);
+    which.args(["lab", "which", "etcd"]).env("KUBEBUILDER_ASSETS", empty.path());
+    let mut which = Process::start(which.env("XDG_CACHE_HOME", empty.path()));
+
+    assert_eq!(which.exited().await.code(), Some(1));
+    assert!(which.output().contains("point KUBEBUILDER_ASSETS at a folder that holds etcd"));
+    assert_eq!(empty.path().read_dir().unwrap().count(), 0);
+}
+
+#[tokio::test]
+async fn a_program_that_cannot_be_downloaded_comes_with_what_to_install() {
+    let no_folder = tempfile::NamedTempFile::new().unwrap();
+    let mut which = Process::command(LASTCALL);
+    which.args(["lab", "which", "helm"]).env("XDG_CACHE_HOME", no_folder.path());
+    let mut which = Process::start(&mut which);
+
+    assert_eq!(which.exited().await.code(), Some(1));
+    assert!(which.output().contains("cannot get helm (install it yourself"));
 }

@@ -147,6 +147,7 @@ fn apiserver_command(program: &Path, address: SocketAddr) -> Command {
     let mut apiserver = Command::new(program);
     apiserver
         .env_clear()
+        // Some memory for a little less CPU. No flag makes the start measurably faster.
         .env("GOGC", "400")
         .args(["--etcd-servers", ETCD_CLIENTS])
         .args(["--bind-address", &address.ip().to_string()])

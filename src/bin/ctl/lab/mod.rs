@@ -1,5 +1,6 @@
 //! A throw-away Kubernetes control plane, for the demo and the tests.
 
+mod conda;
 mod control_plane;
 mod daemon;
 mod pki;
