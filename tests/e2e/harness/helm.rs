@@ -1,13 +1,13 @@
 //! The chart, through the real Helm.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::Value;
 use tokio::process::Command;
 
 use super::wait::PATIENCE;
-use super::{CHECKOUT, Cluster, LASTCALL};
+use super::{CHECKOUT, Cluster, tool};
 
 /// Where the release `lastcall` goes. Its accounts are `lastcall-agent` and `lastcall-controller`.
 pub const NAMESPACE: &str = "lastcall";
@@ -26,6 +26,13 @@ impl Cluster {
     }
 }
 
+/// The chart's objects, with no cluster. `args` can tell Helm what kind of cluster to imagine.
+pub async fn try_render(args: &[&str], values: Value) -> Result<Vec<Value>, String> {
+    let args = [&["template", "lastcall", "charts/lastcall"], args].concat();
+    let yaml = helm(Path::new("/dev/null"), &args, Some(values)).await?;
+    Ok(serde_saphyr::from_multiple(&yaml).unwrap())
+}
+
 async fn helm(kubeconfig: &Path, args: &[&str], values: Option<Value>) -> Result<String, String> {
     let home = tempfile::tempdir().unwrap();
     let mut helm = Command::new(tool("helm").await);
@@ -39,13 +46,4 @@ async fn helm(kubeconfig: &Path, args: &[&str], values: Option<Value>) -> Result
     let output = tokio::time::timeout(PATIENCE, helm.output()).await.expect("helm hangs").unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
-}
-
-/// The path of a Kubernetes program, which is downloaded if need be.
-pub async fn tool(name: &str) -> PathBuf {
-    let mut which = Command::new(LASTCALL);
-    let which = which.args(["lab", "which", name]).stdout(std::process::Stdio::piped());
-    let output = which.spawn().unwrap().wait_with_output().await.unwrap();
-    assert!(output.status.success(), "no {name}: see the error above");
-    String::from_utf8(output.stdout).unwrap().trim_end().into()
 }

@@ -10,14 +10,16 @@ mod objects;
 #[path = "../../../src/bin/ctl/lab/pki.rs"]
 mod pki;
 mod process;
+mod tools;
 mod wait;
 
 pub use self::api::Api;
 pub use self::cluster::Cluster;
-pub use self::helm::NAMESPACE;
+pub use self::helm::{NAMESPACE, try_render};
 pub use self::machines::{MachineApi, Pool, Spot};
 pub use self::objects::{condition, name, named, node, pod};
 pub use self::process::Process;
+pub use self::tools::tool;
 pub use self::wait::eventually;
 
 pub const LASTCALL: &str = env!("CARGO_BIN_EXE_lastcall");

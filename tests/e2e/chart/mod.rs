@@ -1,0 +1,5 @@
+//! The Helm chart.
+
+mod agent_rights;
+mod rendering;
+mod scheduling;

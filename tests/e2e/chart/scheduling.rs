@@ -1,0 +1,96 @@
+//! Where Kubernetes' own scheduler puts the pods.
+
+use lastcall::cloud::Cloud;
+use serde_json::{Value, json};
+
+use crate::harness::{Cluster, NAMESPACE, eventually, named, node};
+
+const SPOT_LABELS: [(&str, &str); 8] = [
+    ("machine.openshift.io/terminate-on-preemption", "true"),
+    ("machine.openshift.io/interruptible-instance", ""),
+    ("cluster.x-k8s.io/interruptible", ""),
+    ("karpenter.sh/capacity-type", "spot"),
+    ("eks.amazonaws.com/capacityType", "SPOT"),
+    ("kubernetes.azure.com/scalesetpriority", "spot"),
+    ("cloud.google.com/gke-spot", "true"),
+    ("cloud.google.com/gke-preemptible", "true"),
+];
+
+fn labelled(name: &str, labels: &[(&str, &str)]) -> Value {
+    let mut node = node(name, Cloud::Aws);
+    for &(key, value) in labels {
+        node["metadata"]["labels"][key] = value.into();
+    }
+    node
+}
+
+fn cordoned() -> Value {
+    let mut node = node("cordoned", Cloud::Aws);
+    node["spec"]["unschedulable"] = true.into();
+    node["spec"]["taints"] =
+        json!([{"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}]);
+    node
+}
+
+/// The nodes of a component's pods, once `count` of them have one.
+async fn nodes_of(cluster: &Cluster, component: &str, count: usize) -> Vec<String> {
+    eventually(&format!("{count} {component} pods to be scheduled"), async || {
+        let pods = cluster.list("v1", "Pod").await;
+        let mut nodes: Vec<String> = pods
+            .iter()
+            .filter(|pod| pod["metadata"]["labels"]["app.kubernetes.io/component"] == component)
+            .filter_map(|pod| Some(pod["spec"]["nodeName"].as_str()?.to_owned()))
+            .collect();
+        nodes.sort();
+        (nodes.len() >= count).then_some(nodes)
+    })
+    .await
+}
+
+#[tokio::test]
+async fn agents_land_on_every_linux_spot_node_and_controllers_on_two_others() {
+    let cluster = Cluster::start().await;
+    let mut spot_nodes = Vec::new();
+    for (index, label) in SPOT_LABELS.into_iter().enumerate() {
+        let mut node = labelled(&format!("spot-{index}"), &[label]);
+        // Only one, so that it is not a taint that keeps the controller off them.
+        if index == 0 {
+            let taint = |effect| json!({"key": "team", "effect": effect});
+            node["spec"]["taints"] = json!([taint("NoSchedule"), taint("NoExecute")]);
+        }
+        cluster.create(&node).await;
+        spot_nodes.push(format!("spot-{index}"));
+    }
+    for node in [
+        cordoned(),
+        labelled("windows", &[SPOT_LABELS[0], ("kubernetes.io/os", "windows")]),
+        labelled("on-demand", &[("karpenter.sh/capacity-type", "on-demand")]),
+        labelled("unlabelled", &[]),
+    ] {
+        cluster.create(&node).await;
+    }
+
+    cluster.install_chart(json!({})).await;
+    let _scheduling = cluster.start_scheduling().await;
+
+    assert_eq!(nodes_of(&cluster, "agent", spot_nodes.len()).await, spot_nodes);
+    assert_eq!(nodes_of(&cluster, "controller", 2).await, ["on-demand", "unlabelled"]);
+    let agents = named("apps/v1", "DaemonSet", &format!("{NAMESPACE}/lastcall-agent"));
+    eventually("the DaemonSet to want no other node", async || {
+        cluster.get(&agents).await["status"]["desiredNumberScheduled"] == spot_nodes.len()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn both_controllers_share_the_only_node_that_takes_them() {
+    let cluster = Cluster::start().await;
+    for node in [cordoned(), labelled("spot", &[SPOT_LABELS[0]]), labelled("stable", &[])] {
+        cluster.create(&node).await;
+    }
+
+    cluster.install_chart(json!({})).await;
+    let _scheduling = cluster.start_scheduling().await;
+
+    assert_eq!(nodes_of(&cluster, "controller", 2).await, ["stable", "stable"]);
+}
