@@ -1,6 +1,7 @@
 //! `lastcall`: the command-line tool.
 
 mod lab;
+mod mock;
 
 use std::process::ExitCode;
 
@@ -22,6 +23,9 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Play a cloud's metadata service, with notices and faults that you switch
+    Mock(mock::Args),
+
     /// What lastcall's own tests stand on
     #[command(subcommand, hide = true)]
     Lab(lab::Command),
@@ -30,6 +34,7 @@ enum Command {
 fn main() -> ExitCode {
     let Args { command, logging } = Args::parse();
     process::run(logging, async |stop| match command {
+        Command::Mock(args) => mock::run(args, stop).await,
         Command::Lab(command) => command.run(stop).await,
     })
 }

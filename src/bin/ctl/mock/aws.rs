@@ -1,0 +1,85 @@
+//! EC2's instance metadata service, with tokens required (IMDSv2).
+
+use std::time::Duration;
+
+use http::{Method, Response, StatusCode};
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::notice::{Event, Raised};
+use super::server::{Request, bare, text};
+use super::state::State;
+
+const TOKEN: &str = "x-aws-ec2-metadata-token";
+const TOKEN_TTL: &str = "x-aws-ec2-metadata-token-ttl-seconds";
+
+pub fn answer(state: &mut State, request: &Request, now: Timestamp) -> Response<String> {
+    if request.path() == "/latest/api/token" {
+        return token(state, request, now);
+    }
+    if request.head.method != Method::GET {
+        return bare(StatusCode::FORBIDDEN);
+    }
+    if !request.header(TOKEN).is_some_and(|token| state.accepts_token(token, now)) {
+        return bare(StatusCode::UNAUTHORIZED);
+    }
+    let key = request.path().strip_prefix("/latest/meta-data/");
+    match key.and_then(|key| value(key, state.notices(request.client))) {
+        Some(value) => text(StatusCode::OK, value),
+        None => bare(StatusCode::NOT_FOUND),
+    }
+}
+
+fn token(state: &mut State, request: &Request, now: Timestamp) -> Response<String> {
+    if request.head.method != Method::PUT {
+        return bare(StatusCode::METHOD_NOT_ALLOWED);
+    }
+    if request.header("x-forwarded-for").is_some() {
+        return bare(StatusCode::FORBIDDEN);
+    }
+    let Some(ttl @ 1..=21_600) = request.header(TOKEN_TTL).and_then(|ttl| ttl.parse().ok()) else {
+        return bare(StatusCode::BAD_REQUEST);
+    };
+    let mut reply = text(StatusCode::OK, state.issue_token(now, now + Duration::from_secs(ttl)));
+    reply.headers_mut().insert(TOKEN_TTL, ttl.into());
+    reply
+}
+
+fn value<'a>(key: &str, mut notices: impl Iterator<Item = &'a Raised>) -> Option<String> {
+    let time = |notice: &Raised| format!("{:.0}", notice.deadline);
+    match key {
+        "spot/instance-action" => notices.find_map(|notice| {
+            let action = match notice.event {
+                Event::SpotTerminate => "terminate",
+                Event::SpotStop => "stop",
+                Event::SpotHibernate => "hibernate",
+                _ => return None,
+            };
+            Some(json!({"action": action, "time": time(notice)}).to_string())
+        }),
+        "spot/termination-time" => {
+            notices.find(|notice| notice.event == Event::SpotTerminate).map(time)
+        }
+        "events/recommendations/rebalance" => notices
+            .find(|notice| notice.event == Event::Rebalance)
+            .map(|notice| json!({"noticeTime": time(notice)}).to_string()),
+        "events/maintenance/scheduled" => {
+            let scheduled = notices.filter(|notice| notice.event == Event::Maintenance);
+            Some(scheduled.map(maintenance).collect::<Value>().to_string())
+        }
+        "instance-id" => Some("i-0123456789abcdef0".into()),
+        "instance-life-cycle" => Some("spot".into()),
+        "placement/availability-zone" => Some("us-east-1a".into()),
+        _ => None,
+    }
+}
+
+fn maintenance(notice: &Raised) -> Value {
+    json!({
+        "NotBefore": notice.deadline.strftime("%-d %b %Y %T GMT").to_string(),
+        "Code": "instance-stop",
+        "Description": "Scheduled by lastcall mock",
+        "EventId": format!("instance-event-{:017x}", notice.id),
+        "State": "active",
+    })
+}

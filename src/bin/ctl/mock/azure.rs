@@ -1,0 +1,86 @@
+//! Azure's instance metadata service and its Scheduled Events.
+
+use http::{Response, StatusCode};
+use serde_json::{Value, json};
+
+use super::notice::{Event, Raised};
+use super::server::{Request, bare, json, text};
+use super::state::State;
+
+const VM_NAME: &str = "mock-vmss_1";
+
+/// The first `api-version` that shows a rebalance recommendation.
+const REBALANCE_VERSION: &str = "2024-07-09";
+
+pub fn answer(state: &mut State, request: &Request) -> Response<String> {
+    if !request.path().starts_with("/metadata/") {
+        return bare(StatusCode::NOT_FOUND);
+    }
+    if request.header("metadata") != Some("true") || request.header("x-forwarded-for").is_some() {
+        return bad_request("send the header Metadata: true, and no X-Forwarded-For");
+    }
+    let version = request.query("api-version");
+    let Some(version) = version.filter(|date| date.parse::<jiff::civil::Date>().is_ok()) else {
+        return bad_request("api-version is missing or is not a date");
+    };
+    match (request.head.method.as_str(), request.path()) {
+        ("GET", "/metadata/scheduledevents") => {
+            let events: Value = state
+                .notices(request.client)
+                .filter(|notice| notice.event != Event::Rebalance || *version >= *REBALANCE_VERSION)
+                .map(event)
+                .collect();
+            json(StatusCode::OK, &json!({"DocumentIncarnation": state.version, "Events": events}))
+        }
+        ("POST", "/metadata/scheduledevents") => acknowledge(state, request),
+        ("GET", "/metadata/instance/compute/name") => match request.query("format").as_deref() {
+            Some("text") => text(StatusCode::OK, VM_NAME),
+            _ => bad_request("a leaf needs format=text"),
+        },
+        ("GET", _) => bare(StatusCode::NOT_FOUND),
+        _ => bare(StatusCode::METHOD_NOT_ALLOWED),
+    }
+}
+
+fn acknowledge(state: &mut State, request: &Request) -> Response<String> {
+    let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+    let Some(starts) = body["StartRequests"].as_array() else {
+        return bad_request("the body has no StartRequests");
+    };
+    state.start_notices(|notice| starts.iter().any(|start| start["EventId"] == event_id(notice)));
+    text(StatusCode::OK, "")
+}
+
+fn event(notice: &Raised) -> Value {
+    let (status, not_before) = match notice.event {
+        Event::Rebalance => ("Advisory", String::new()),
+        _ if notice.asked.started => ("Started", String::new()),
+        _ => ("Scheduled", notice.deadline.strftime("%a, %d %b %Y %T GMT").to_string()),
+    };
+    json!({
+        "EventId": event_id(notice),
+        "EventStatus": status,
+        "EventType": match notice.event {
+            Event::Terminate => "Terminate",
+            Event::Rebalance => "SpotRebalanceRecommendation",
+            Event::Freeze => "Freeze",
+            Event::Reboot => "Reboot",
+            Event::Redeploy => "Redeploy",
+            _ => "Preempt",
+        },
+        "ResourceType": "VirtualMachine",
+        "Resources": notice.asked.resources.clone().unwrap_or_else(|| vec![VM_NAME.into()]),
+        "NotBefore": not_before,
+        "Description": "",
+        "EventSource": "Platform",
+        "DurationInSeconds": -1,
+    })
+}
+
+fn event_id(notice: &Raised) -> String {
+    format!("00000000-0000-4000-8000-{:012X}", notice.id)
+}
+
+fn bad_request(cause: &str) -> Response<String> {
+    json(StatusCode::BAD_REQUEST, &json!({"error": cause}))
+}
