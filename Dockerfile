@@ -1,0 +1,14 @@
+FROM rust:1.95 AS build
+WORKDIR /source
+COPY . .
+# Naming the target keeps +crt-static from the proc macros, which cannot be static.
+RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --path . --target host-tuple --root /out
+
+# To use static binaries that were compiled elsewhere: --build-context binaries=FOLDER
+FROM scratch AS binaries
+COPY --from=build /out/bin/ /
+
+FROM scratch
+COPY --from=binaries /lastcall-agent /lastcall-controller /lastcall /
+USER 65532:65532
+CMD ["/lastcall", "--help"]

@@ -1,0 +1,43 @@
+LASTCALL := cargo run --locked --quiet --
+STATIC := $(or $(CARGO_TARGET_DIR),target)/static
+SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
+
+.PHONY: demo test test-node lint build tools static
+
+demo: build
+	$(LASTCALL) demo
+
+test: tools
+	cargo test --locked
+
+# Needs root, and containerd, runc, buildah, busybox-static, socat and iproute2.
+test-node: tools static
+	$(LASTCALL) lab which kubelet
+	STATIC_BINARIES=$(abspath $(STATIC)) cargo test --locked --test e2e \
+		--config 'target."cfg(unix)".runner = "tests/real-node/isolate"' \
+		-- --ignored --test-threads 1 real_node::
+
+# Needs shellcheck and cargo-deny.
+lint:
+	cargo fmt --check
+	cargo clippy --locked --all-targets -- --deny warnings
+	shellcheck $(SCRIPTS)
+	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
+	cargo deny --locked check licenses sources
+
+build:
+	cargo build --locked
+
+# Downloads ahead of the tests, so that a slow network is no test's timeout.
+tools: build
+	for tool in etcd kube-apiserver kube-controller-manager kube-scheduler helm; do \
+		$(LASTCALL) lab which $$tool || exit; \
+	done
+
+# For the Dockerfile's last stage. Only the final link differs, so no dependency is compiled again.
+static:
+	mkdir -p $(STATIC)
+	for program in lastcall-agent lastcall-controller lastcall; do \
+		cargo rustc --locked --bin $$program -- -C target-feature=+crt-static -C strip=symbols && \
+		cp $(STATIC)/../debug/$$program $(STATIC) || exit; \
+	done
