@@ -1,1 +1,91 @@
-fn main() {}
+//! `lastcall-agent`: hears the cloud's termination notice, and marks its own Node.
+//!
+//! ```text
+//! clouds ─> reporter ─> Heard ─> marks (what should change) ─> writer ─> the Node
+//! ```
+
+mod args;
+mod clock;
+mod clouds;
+mod health;
+mod heard;
+mod listener;
+mod marks;
+mod metadata;
+mod node;
+mod power_button;
+mod reporter;
+mod signal;
+mod writer;
+
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use clap::Parser;
+use lastcall::endpoints::{self, Endpoints};
+use lastcall::process;
+use prometheus_client::registry::Registry;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::args::Args;
+use crate::health::Health;
+use crate::listener::Provider;
+use crate::marks::Marks;
+use crate::node::NodeApi;
+use crate::reporter::Reporter;
+use crate::writer::Writer;
+
+/// With the last read, this stays within a pod's default grace period.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(25);
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    process::run(args.logging, async |stop| run(args, stop).await)
+}
+
+async fn run(args: Args, stop: CancellationToken) -> anyhow::Result<()> {
+    let api = NodeApi::connect(&args).await?;
+    let version = env!("CARGO_PKG_VERSION");
+    tracing::info!(version, node = args.node_name, dry_run = args.dry_run, "starting");
+
+    let mut metrics = Registry::with_prefix("lastcall_agent");
+    let reporter = Arc::new(Reporter::new(&mut metrics));
+    let api_health = Arc::new(Health::new("write the Node"));
+    if let Some(address) = args.listen.0 {
+        let (reporter, api_health) = (reporter.clone(), api_health.clone());
+        let readiness = Box::new(move || health::readiness([reporter.health(), &api_health]));
+        match endpoints::bind(address).await {
+            Ok(listener) => drop(tokio::spawn(Endpoints { metrics, readiness }.serve(listener))),
+            Err(error) => tracing::error!("{error:#}; going on without them"),
+        }
+    }
+
+    let provider = watch::Sender::new(Provider::Unasked);
+    let finish = CancellationToken::new();
+    let writer = Writer {
+        api,
+        marks: Marks::new(boot_id()),
+        health: api_health,
+        provider: provider.clone(),
+        dry_run: args.dry_run,
+    };
+    let writing = tokio::spawn(writer.run(reporter.subscribe(), finish.clone()));
+    tokio::spawn(listener::run(args, reporter, provider, stop)).await?;
+
+    finish.cancel();
+    tokio::time::timeout(LAST_WRITE_TIMEOUT, writing)
+        .await
+        .context("stopping with the Node's Terminating condition unconfirmed")??;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn boot_id() -> Option<String> {
+    std::fs::read_to_string("/proc/sys/kernel/random/boot_id")
+        .inspect_err(|error| tracing::warn!("no boot id ({error}), so a reboot will go unnoticed"))
+        .map(|id| id.trim().to_owned())
+        .ok()
+}

@@ -1,0 +1,125 @@
+//! The command line.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::{Parser, ValueEnum};
+use http::Uri;
+use lastcall::cloud::Cloud;
+use lastcall::duration;
+use lastcall::endpoints::Listen;
+use lastcall::process::Logging;
+
+/// Hears the cloud's termination notice, and sets the Terminating condition on this Node
+#[derive(Debug, Parser)]
+#[command(name = "lastcall-agent", version)]
+pub struct Args {
+    /// The Node that this machine is
+    #[arg(long, env = "NODE_NAME", value_name = "NAME", value_parser = node_name)]
+    pub node_name: String,
+
+    /// With auto, the Node's providerID decides, or else the service that answers
+    #[arg(long, env = "LASTCALL_CLOUD", default_value = "auto", value_parser = cloud())]
+    pub cloud: CloudChoice,
+
+    /// The instance metadata service
+    #[arg(long, env = "LASTCALL_METADATA_URL", default_value = "http://169.254.169.254")]
+    #[arg(value_name = "URL", value_parser = metadata_url)]
+    pub metadata_url: Uri,
+
+    /// The time between polls [default: 250ms on AWS, 1s on Azure; on GCP, 1s between retries]
+    #[arg(long, env = "LASTCALL_POLL_INTERVAL", value_name = "DURATION", value_parser = interval)]
+    pub poll_interval: Option<Duration>,
+
+    /// The preemption notice duration that the VM was created with
+    #[arg(long, env = "LASTCALL_GCP_NOTICE_DURATION", default_value = "0s")]
+    #[arg(value_name = "DURATION", value_parser = duration::parse)]
+    pub gcp_notice_duration: Duration,
+
+    /// Credentials for the API server [default: the pod's service account]
+    #[arg(long, env = "KUBECONFIG", value_name = "FILE")]
+    #[arg(value_parser = OsStringValueParser::new().map(PathBuf::from))]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Where to serve /metrics, /healthz and /readyz, or off
+    #[arg(long, env = "LASTCALL_LISTEN", default_value = "0.0.0.0:9745")]
+    #[arg(value_name = "ADDRESS:PORT")]
+    pub listen: Listen,
+
+    /// Log what would be written, and change nothing
+    #[arg(long, env = "LASTCALL_DRY_RUN")]
+    pub dry_run: bool,
+
+    #[command(flatten, next_help_heading = "Logging")]
+    pub logging: Logging,
+}
+
+/// `None` is `auto`. Under its own name, so that clap does not take the flag for optional.
+type CloudChoice = Option<Cloud>;
+
+fn cloud() -> impl TypedValueParser<Value = CloudChoice> {
+    PossibleValuesParser::new(["auto"].into_iter().chain(Cloud::ALL.map(Cloud::name)))
+        .map(|name| Cloud::from_str(&name, false).ok())
+}
+
+fn node_name(text: &str) -> Result<String, &'static str> {
+    let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    let valid = text.len() <= 253 && text.starts_with(char::is_alphanumeric);
+    (valid && text.chars().all(allowed))
+        .then(|| text.to_owned())
+        .ok_or("expected a Node's name, as in the pod's spec.nodeName")
+}
+
+fn metadata_url(text: &str) -> Result<Uri, &'static str> {
+    let is_origin = |url: &Uri| {
+        let host = url.host().unwrap_or_default();
+        // Anything else in the authority would be passed over, and the request go astray.
+        let port = url.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
+        !host.is_empty() && text.trim_end_matches('/') == format!("http://{host}{port}")
+    };
+    text.parse()
+        .ok()
+        .filter(is_origin)
+        .ok_or("expected http://HOST[:PORT] with no path, such as http://[fd00:ec2::254]")
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    Some(duration::parse(text)?)
+        .filter(|interval| *interval >= Duration::from_millis(1))
+        .ok_or_else(|| "expected 1ms or more".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(flag: &str) -> Result<Args, clap::Error> {
+        Args::try_parse_from(["lastcall-agent", "--node-name=n1", flag])
+    }
+
+    #[test]
+    fn the_metadata_service_is_link_local_unless_another_is_named() {
+        assert_eq!(parse("--dry-run").unwrap().metadata_url, "http://169.254.169.254/");
+        let ipv6 = parse("--metadata-url=http://[fd00:ec2::254]/").unwrap().metadata_url;
+        assert_eq!(ipv6.host(), Some("[fd00:ec2::254]"));
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_with_what_was_expected() {
+        for flag in [
+            "--metadata-url=127.0.0.1",
+            "--metadata-url=https://127.0.0.1",
+            "--metadata-url=http://127.0.0.1/latest",
+            "--metadata-url=http://127.0.0.1:99999",
+            "--poll-interval=0s",
+            "--poll-interval=5",
+            "--gcp-notice-duration=2 minutes",
+        ] {
+            assert!(parse(flag).unwrap_err().to_string().contains("expected"), "{flag}");
+        }
+        for name in ["", "..", "Node-1", "n1/proxy", "$(NODE_NAME)"] {
+            assert!(node_name(name).is_err(), "{name}");
+        }
+    }
+}

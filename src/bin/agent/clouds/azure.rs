@@ -1,0 +1,180 @@
+//! Azure's Scheduled Events. They are only ever read: to acknowledge one would start it early.
+
+use std::convert::Infallible;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use http::{Method, StatusCode};
+use lastcall::cloud::Cloud;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::{ADVISORY_INTERVAL, poll};
+use crate::clock;
+use crate::metadata::{Fault, Metadata, json, word};
+use crate::reporter::{Reading, Reporter};
+use crate::signal::{Event, Signal, Topic};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(5);
+/// The first request switches the service on, which can take two minutes.
+const SWITCH_ON_TIMEOUT: Duration = Duration::from_secs(150);
+
+const VM_NAME: &str = "/metadata/instance/compute/name?api-version=2021-02-01&format=text";
+const EVENTS: &str = "/metadata/scheduledevents?api-version=2020-07-01";
+/// Not served everywhere, so terminations do not depend on it.
+const EVENTS_WITH_ADVISORIES: &str = "/metadata/scheduledevents?api-version=2024-07-09";
+
+/// Each with the warning to assume if its time is unreadable, the most pressing first.
+const TERMINATIONS: [(&str, Event, Duration); 2] = [
+    ("Preempt", Event::Preempt, Duration::from_secs(30)),
+    ("Terminate", Event::Terminate, Duration::from_secs(5 * 60)),
+];
+/// The VM outlives these, so they are only counted.
+const HARMLESS: [&str; 3] = ["freeze", "reboot", "redeploy"];
+
+pub struct Azure {
+    metadata: Metadata,
+    vm_name: OnceCell<String>,
+    /// The ids of the harmless events in the last reply.
+    counted: Mutex<Vec<Value>>,
+}
+
+impl Azure {
+    pub fn new(metadata: Metadata) -> Self {
+        Self { metadata, vm_name: OnceCell::new(), counted: Mutex::default() }
+    }
+
+    pub async fn listen(&self, interval: Option<Duration>, reporter: &Reporter) -> Infallible {
+        for event in HARMLESS {
+            reporter.notices(Cloud::Azure, event);
+        }
+        // The patient request runs beside the polls: were it lost, they would wait for nothing.
+        let switching_on = self.get(EVENTS, SWITCH_ON_TIMEOUT);
+        let terminations = poll(interval.unwrap_or(POLL_INTERVAL), || async {
+            reporter.report(Cloud::Azure, Topic::Termination, self.termination(reporter).await);
+        });
+        let advisories = poll(ADVISORY_INTERVAL, || async {
+            // The name is left to the termination poll, which must not wait for us.
+            if let Some(vm_name) = self.vm_name.get() {
+                reporter.report(Cloud::Azure, Topic::Rebalance, self.rebalance(vm_name).await);
+            }
+        });
+        tokio::join!(biased; switching_on, terminations, advisories).1
+    }
+
+    /// Not the host's name, nor the Node's: in a scale set they differ.
+    pub async fn vm_name(&self) -> Result<&String, Fault> {
+        let read = || async { Ok(word(&self.get(VM_NAME, TIMEOUT).await?, "a VM's name")?.into()) };
+        self.vm_name.get_or_try_init(read).await
+    }
+
+    pub async fn termination(&self, reporter: &Reporter) -> Reading {
+        let vm_name = self.vm_name().await?;
+        let events = own_events(&self.get(EVENTS, TIMEOUT).await?, vm_name)?;
+        self.count_harmless(&events, reporter);
+        Ok(termination(&events, Instant::now()))
+    }
+
+    async fn rebalance(&self, vm_name: &str) -> Reading {
+        let events = match self.get(EVENTS_WITH_ADVISORIES, TIMEOUT).await {
+            Err(Fault::Status(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND)) => return Ok(None),
+            reply => own_events(&reply?, vm_name)?,
+        };
+        let recommended = events.iter().any(|e| is(&e["EventType"], "SpotRebalanceRecommendation"));
+        Ok(recommended.then_some(Event::Rebalance.undated()))
+    }
+
+    fn count_harmless(&self, events: &[Value], reporter: &Reporter) {
+        let mut counted = self.counted.lock().expect("nothing panics under this lock");
+        let before = std::mem::take(&mut *counted);
+        for name in HARMLESS {
+            for event in events.iter().filter(|event| is(&event["EventType"], name)) {
+                if !before.contains(&event["EventId"]) {
+                    reporter.notices(Cloud::Azure, name).inc();
+                    tracing::info!(event = name, "heard of an event that this VM will outlive");
+                }
+                counted.push(event["EventId"].clone());
+            }
+        }
+    }
+
+    async fn get(&self, path: &str, timeout: Duration) -> Result<Bytes, Fault> {
+        let reply = self.metadata.ask(Method::GET, path, &[("metadata", "true")], timeout).await;
+        Ok(reply?.into_body())
+    }
+}
+
+/// A VM sees its neighbours' events too, and `pool_1` is not `pool_10`.
+fn own_events(body: &[u8], vm_name: &str) -> Result<Vec<Value>, Fault> {
+    let document = json(body)?;
+    let events = document["Events"].as_array().ok_or(Fault::Garbled("a list of events"))?;
+    let is_own = |event: &&Value| {
+        event["Resources"].as_array().is_some_and(|names| names.iter().any(|n| is(n, vm_name)))
+    };
+    let own: Vec<Value> = events.iter().filter(is_own).cloned().collect();
+    // An event that cannot be read may be ours, so it must not pass for a withdrawal.
+    let is_damaged =
+        |event: &Value| !event["Resources"].is_array() || !event["EventType"].is_string();
+    if events.iter().any(is_damaged) && termination(&own, Instant::now()).is_none() {
+        return Err(Fault::Garbled("a list of events"));
+    }
+    Ok(own)
+}
+
+fn termination(events: &[Value], now: Instant) -> Option<Signal> {
+    TERMINATIONS.into_iter().find_map(|(kind, event, warning)| {
+        let mut found = events.iter().filter(|found| is(&found["EventType"], kind));
+        if found.clone().any(|found| is(&found["EventStatus"], "Started")) {
+            return Some(event.within(Duration::ZERO, now));
+        }
+        let scheduled = found.find(|found| is(&found["EventStatus"], "Scheduled"))?;
+        let time = scheduled["NotBefore"].as_str().and_then(clock::parse);
+        Some(time.map_or(event.within(warning, now), |time| event.at(time)))
+    })
+}
+
+fn is(value: &Value, word: &str) -> bool {
+    value.as_str().is_some_and(|value| value.eq_ignore_ascii_case(word))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::mutations;
+    use super::*;
+
+    const PREEMPT: &str = r#"{"DocumentIncarnation":2,"Events":[{"EventId":"1","EventStatus":"Scheduled","EventType":"Preempt","Resources":["Pool_13"],"NotBefore":"Tue, 03 Mar 2026 10:00:30 GMT"}]}"#;
+
+    fn read(reply: &str, vm_name: &str) -> Reading {
+        Ok(termination(&own_events(reply.as_bytes(), vm_name)?, Instant::now()))
+    }
+
+    #[test]
+    fn an_event_is_ours_by_whole_name_in_any_case() {
+        let deadline = "2026-03-03T10:00:30Z".parse().unwrap();
+        assert_eq!(read(PREEMPT, "pool_13"), Ok(Some(Event::Preempt.at(deadline))));
+        assert_eq!(read(PREEMPT, "pool_1"), Ok(None));
+        assert_eq!(read(PREEMPT, "pool_130"), Ok(None));
+    }
+
+    #[test]
+    fn an_advisory_status_is_no_termination() {
+        assert_eq!(read(&PREEMPT.replace("Scheduled", "Advisory"), "pool_13"), Ok(None));
+    }
+
+    #[test]
+    fn a_damaged_document_is_no_withdrawal() {
+        for reply in ["", "{}", r#"{"Events":null}"#, r#"{"Events":[{"EventType":"Preempt"}]}"#] {
+            assert!(read(reply, "pool_13").is_err(), "{reply}");
+        }
+    }
+
+    #[test]
+    fn no_damage_raises_a_notice_that_lacks_our_name_or_its_type() {
+        for reply in mutations(PREEMPT) {
+            let raised = matches!(read(&reply, "pool_13"), Ok(Some(_)));
+            assert!(!raised || reply.contains("\"Pool_13\"") && reply.contains("\"Preempt\""));
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Keeps the Node's conditions true.
+//!
+//! Each turn is one request: the next change, judged from the Node as last seen, or else an empty
+//! dry run. That returns the Node, proves that a write would pass, and keeps the connection open.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use http::StatusCode;
+use lastcall::api::ApiError;
+use lastcall::cloud::Cloud;
+use serde_json::json;
+use tokio::sync::watch;
+use tokio::time::sleep_until;
+use tokio_util::sync::CancellationToken;
+
+use crate::health::Health;
+use crate::heard::Heard;
+use crate::listener::Provider;
+use crate::marks::{Change, Marks};
+use crate::node::{Node, NodeApi};
+
+/// Below the 90 s after which the client closes an idle connection.
+const IDLE_PERIOD: Duration = Duration::from_secs(60);
+/// How soon an erased `Terminating` condition is back.
+const MARKED_PERIOD: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(25);
+const URGENT_RETRY: Duration = Duration::from_secs(1);
+const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Writer {
+    pub api: NodeApi,
+    pub marks: Marks,
+    pub health: Arc<Health>,
+    pub provider: watch::Sender<Provider>,
+    pub dry_run: bool,
+}
+
+enum Failure {
+    Api(ApiError),
+    /// Accepted, and yet not on the Node.
+    Dropped,
+}
+
+impl Writer {
+    /// Returns once `finish` is cancelled and the `Terminating` condition is known to be right.
+    pub async fn run(mut self, mut news: watch::Receiver<Heard>, finish: CancellationToken) {
+        let mut node: Option<Node> = None;
+        let mut termination = None;
+        // Whether the `Terminating` condition may be wrong. Only a good answer settles it.
+        let mut urgent = false;
+        let (mut due, mut failures) = (Instant::now(), 0);
+        loop {
+            let heard = *news.borrow_and_update();
+            if heard.termination() != termination {
+                (termination, urgent, due, failures) =
+                    (heard.termination(), true, Instant::now(), 0);
+            }
+            let change = node.as_ref().and_then(|node| self.next_change(&heard, node));
+            urgent |= change.as_ref().is_some_and(Change::is_about_termination);
+            if !urgent && finish.is_cancelled() {
+                return;
+            }
+
+            if Instant::now() < due && (change.is_none() || failures > 0) {
+                tokio::select! {
+                    () = sleep_until(due.into()) => {}
+                    Ok(()) = news.changed() => {}
+                    () = finish.cancelled(), if !urgent => {}
+                }
+                continue;
+            }
+            let outcome = tokio::select! {
+                outcome = self.turn(&heard, &mut node, change, timeout(failures)) => outcome,
+                // A notice does not queue behind a routine request.
+                true = async { news.wait_for(|now| now.termination() != termination).await.is_ok() },
+                    if !urgent => continue,
+                () = finish.cancelled(), if !urgent => continue,
+            };
+
+            let period = if termination.is_some() { MARKED_PERIOD } else { IDLE_PERIOD };
+            let pause = match outcome {
+                Ok(()) => {
+                    self.health.succeeded();
+                    (urgent, failures) = (false, 0);
+                    period
+                }
+                Err(failure) => {
+                    let asked = self.recover(failure, &mut node).await;
+                    failures += 1;
+                    let most = if urgent { URGENT_RETRY } else { period };
+                    backoff(failures).min(most).max(asked.min(period))
+                }
+            };
+            due = Instant::now() + pause;
+        }
+    }
+
+    fn next_change(&mut self, heard: &Heard, node: &Node) -> Option<Change> {
+        self.marks.next_change(heard, &node.status.conditions)
+    }
+
+    async fn turn(
+        &mut self,
+        heard: &Heard,
+        seen: &mut Option<Node>,
+        change: Option<Change>,
+        timeout: Duration,
+    ) -> Result<(), Failure> {
+        let patch = seen.as_ref().zip(change.as_ref()).map(|(node, change)| node.patch_for(change));
+        let dry_run = self.dry_run || patch.is_none();
+        let patch = patch.unwrap_or(json!({}));
+        let (mut node, date) =
+            self.api.patch(&patch, dry_run, timeout).await.map_err(Failure::Api)?;
+
+        if let Some(date) = date {
+            self.marks.clock.correct(date, Instant::now());
+        }
+        let provider = Provider::Known(Cloud::of_provider_id(&node.spec.provider_id));
+        self.provider.send_if_modified(|old| std::mem::replace(old, provider) != provider);
+        // A dry run goes on as if its writes had stuck, or it would repeat them without end.
+        if let Some(pretended) = seen.take().filter(|_| self.dry_run && change.is_none()) {
+            node.status = pretended.status;
+        }
+        let node = seen.insert(node);
+
+        match change {
+            Some(_) if self.next_change(heard, node) == change => return Err(Failure::Dropped),
+            Some(change) if self.dry_run => {
+                tracing::info!(%change, "dry run: would write the Node")
+            }
+            Some(change) => tracing::info!(%change, "wrote the Node"),
+            None => {}
+        }
+        Ok(())
+    }
+
+    /// Returns the pause that the server asked for.
+    async fn recover(&mut self, failure: Failure, seen: &mut Option<Node>) -> Duration {
+        self.provider.send_if_modified(Provider::give_up_waiting);
+        let report = |problem: &str| self.health.failed(problem, Instant::now());
+        let Failure::Api(error) = failure else {
+            report("the condition does not stick; look for a webhook that changes Node status");
+            return Duration::ZERO;
+        };
+        if error.is(StatusCode::CONFLICT) {
+            *seen = None;
+        } else if error.is(StatusCode::NOT_FOUND) {
+            report("it is not registered yet, or --node-name is wrong");
+        } else if let ApiError::Refused { retry_after: Some(pause), .. } = error {
+            report(&error.to_string());
+            return pause;
+        } else {
+            // The connection may be dead, or the credentials rotated.
+            match self.api.reconnect().await {
+                Ok(()) => report(&error.to_string()),
+                Err(cause) => report(&format!("{error}; {cause:#}")),
+            }
+        }
+        Duration::ZERO
+    }
+}
+
+/// Short at first, for a dead connection, and then long enough for a slow server.
+fn timeout(failures: u32) -> Duration {
+    SHORTEST_TIMEOUT * (1 << (failures % 3))
+}
+
+fn backoff(failures: u32) -> Duration {
+    FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures))
+}
