@@ -2,5 +2,7 @@
 
 mod harness;
 
+mod agent;
 mod chart;
 mod lab;
+mod mock;

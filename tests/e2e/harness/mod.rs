@@ -1,11 +1,13 @@
 //! What the tests stand on. Helpers panic on failure, unless their name begins with `try_`.
 
+mod agent;
 mod api;
 mod audit;
 mod cluster;
 mod credentials;
 mod helm;
 mod machines;
+mod mock;
 mod objects;
 #[path = "../../../src/bin/ctl/lab/pki.rs"]
 mod pki;
@@ -13,10 +15,12 @@ mod process;
 mod tools;
 mod wait;
 
+pub use self::agent::agent;
 pub use self::api::Api;
 pub use self::cluster::Cluster;
 pub use self::helm::{NAMESPACE, try_render};
 pub use self::machines::{MachineApi, Pool, Spot};
+pub use self::mock::Mock;
 pub use self::objects::{condition, name, named, node, pod};
 pub use self::process::Process;
 pub use self::tools::tool;

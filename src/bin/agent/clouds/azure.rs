@@ -129,7 +129,8 @@ fn termination(events: &[Value], now: Instant) -> Option<Signal> {
         if found.clone().any(|found| is(&found["EventStatus"], "Started")) {
             return Some(event.within(Duration::ZERO, now));
         }
-        let scheduled = found.find(|found| is(&found["EventStatus"], "Scheduled"))?;
+        let is_scheduled = |status: &Value| status.is_null() || is(status, "Scheduled");
+        let scheduled = found.find(|found| is_scheduled(&found["EventStatus"]))?;
         let time = scheduled["NotBefore"].as_str().and_then(clock::parse);
         Some(time.map_or(event.within(warning, now), |time| event.at(time)))
     })
@@ -159,7 +160,8 @@ mod tests {
     }
 
     #[test]
-    fn an_advisory_status_is_no_termination() {
+    fn an_advisory_status_is_no_termination_but_a_missing_one_is() {
+        assert!(matches!(read(&PREEMPT.replace("EventStatus", "Other"), "pool_13"), Ok(Some(_))));
         assert_eq!(read(&PREEMPT.replace("Scheduled", "Advisory"), "pool_13"), Ok(None));
     }
 

@@ -1,0 +1,110 @@
+//! A notice is written until it sticks, and an idle agent leaves the API server in peace.
+
+use std::fs;
+
+use rustix::process::Signal;
+
+use super::relay::{Link, interpose};
+use super::*;
+use crate::harness::{NAMESPACE, pod};
+
+#[tokio::test]
+async fn one_look_at_the_start_and_one_write_are_all_that_a_notice_takes() {
+    let machine = Machine::new("requests", Cloud::Aws).await;
+    let _agent = machine.start_ready().await;
+    machine.mock.asked("instance-action", 10).await;
+    machine.cluster.patch_status(&machine.node, json!({"capacity": {"cpu": "3"}})).await;
+    machine.mock.raise(json!({})).await;
+    eventually("the write", async || !machine.cluster.writes_by(&machine.user()).is_empty()).await;
+
+    let requests = machine.cluster.requests_by(&machine.user());
+    assert!(requests[0]["requestURI"].as_str().unwrap().ends_with("dryRun=All"));
+    assert_eq!(requests[1]["requestObject"]["status"]["conditions"][0]["type"], TERMINATING);
+    assert_eq!(requests[1]["responseStatus"]["code"], 200);
+}
+
+#[tokio::test]
+async fn a_notice_is_written_past_a_dead_connection() {
+    let machine = Machine::new("dead", Cloud::Aws).await;
+    let link = interpose(&machine.kubeconfig).await;
+    let agent = machine.start_ready().await;
+    link.send_replace(Link::Up);
+    machine.mock.raise(json!({})).await;
+    machine.marked("spot-terminate").await;
+    agent.logged("no answer within 2s").await;
+}
+
+#[tokio::test]
+async fn a_notice_outlasts_an_api_outage_and_sigterm_waits_for_its_write() {
+    let machine = Machine::new("outage", Cloud::Gcp).await;
+    let link = interpose(&machine.kubeconfig).await;
+    link.send_replace(Link::Down);
+    machine.mock.raise(json!({})).await;
+    let mut agent = machine.start();
+    agent.logged("heard a notice").await;
+    let (status, why) = agent.get("/readyz").await;
+    assert!(status == 503 && why.starts_with("cannot write the Node"), "{why}");
+
+    agent.signal(Signal::TERM);
+    machine.mock.fail(json!({"kind": "reset"})).await;
+    agent.logged("no connection").await;
+    link.send_replace(Link::Up);
+    assert!(agent.exited().await.success());
+    assert!(machine.condition(TERMINATING).await.is_some());
+}
+
+#[tokio::test]
+async fn a_notice_waits_for_its_node_to_be_registered() {
+    let machine = Machine::unregistered("late", Cloud::Azure).await;
+    machine.mock.raise(json!({})).await;
+    let agent = machine.start();
+    agent.logged("not registered yet").await;
+    agent.logged("heard a notice").await;
+    machine.cluster.create(&machine.node).await;
+    machine.marked("preempt").await;
+}
+
+#[tokio::test]
+async fn a_rotated_client_certificate_is_picked_up() {
+    let mut machine = Machine::new("certificate", Cloud::Aws).await;
+    let cluster = machine.cluster.clone();
+    let pem = cluster.write_file(&cluster.certificate("has-no-rights", "nobody"));
+    machine.kubeconfig =
+        cluster.kubeconfig_for(json!({"client-certificate": pem, "client-key": pem}));
+    machine.mock.raise(json!({})).await;
+    let agent = machine.start();
+    agent.logged("grant that right").await;
+
+    fs::write(&pem, cluster.certificate(&machine.user(), "system:nodes")).unwrap();
+    machine.marked("spot-terminate").await;
+}
+
+#[tokio::test]
+async fn the_charts_rights_suffice_and_a_rotated_token_is_picked_up() {
+    let (cluster, mock) = (Cluster::start().await, Mock::start(Cloud::Aws).await);
+    cluster.install_chart(json!({})).await;
+    let node = cluster.create(&node("n1", Cloud::Aws)).await;
+    let mut pod = pod(&format!("{NAMESPACE}/agent"), "n1");
+    pod["spec"]["serviceAccountName"] = "lastcall-agent".into();
+    let token = cluster.write_file("expired");
+    let kubeconfig = cluster.kubeconfig_for(json!({"tokenFile": token}));
+    let machine = Machine { cluster, node, kubeconfig, mock };
+    machine.mock.raise(json!({})).await;
+    let agent = machine.start();
+    agent.logged("renew the token").await;
+
+    let pod = machine.cluster.create(&pod).await;
+    fs::write(&token, machine.cluster.pod_token(&pod).await).unwrap();
+    machine.marked("spot-terminate").await;
+    machine.mock.clear("notice").await;
+    machine.loses(TERMINATING).await;
+}
+
+#[tokio::test]
+async fn a_missing_kubeconfig_ends_the_agent_with_one_clear_line() {
+    let mock = Mock::start(Cloud::Aws).await;
+    let mut agent = Process::start(&mut agent("n1", "/no/such/kubeconfig".as_ref(), &mock));
+    assert_eq!(agent.exited().await.code(), Some(1));
+    assert_eq!(agent.logs().len(), 1);
+    agent.logged("cannot use the kubeconfig /no/such/kubeconfig").await;
+}

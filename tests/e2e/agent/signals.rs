@@ -1,0 +1,144 @@
+//! What each cloud can say, and what follows from it.
+
+use futures::future::join_all;
+use lastcall::notice::INTERRUPTION_RISK;
+
+use super::*;
+
+const DEADLINE: &str = "2040-03-03T10:02:00Z";
+
+#[tokio::test]
+async fn each_termination_is_marked_with_its_deadline_and_unmarked_when_withdrawn() {
+    let cases = [
+        (Cloud::Aws, "spot-terminate", None),
+        (Cloud::Aws, "spot-stop", None),
+        (Cloud::Aws, "spot-hibernate", None),
+        (Cloud::Azure, "preempt", None),
+        (Cloud::Azure, "terminate", None),
+        (Cloud::Gcp, "preempted", Some(30)),
+        (Cloud::Gcp, "host-maintenance", Some(600)),
+    ];
+    let boot = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    join_all(cases.map(async |(cloud, event, reckoned)| {
+        let machine = Machine::new(event, cloud).await;
+        let agent = machine.start_ready().await;
+        let series = format!(r#"lastcall_agent_notices_total{{cloud="{cloud}",event="{event}"}}"#);
+        assert_eq!(agent.metric(&series).await, Some(0.0));
+        let (before, start) = (machine.cluster.get(&machine.node).await, Timestamp::now());
+
+        machine.mock.raise(json!({"event": event, "deadline": DEADLINE})).await;
+        let notice = machine.marked(event).await;
+        assert_eq!((&*notice.cloud, notice.boot.as_deref()), (cloud.name(), Some(boot.trim())));
+        match reckoned {
+            Some(seconds) => assert_due(&notice, start, seconds),
+            None => assert_eq!(notice.deadline, DEADLINE.parse().ok()),
+        }
+        let mark = machine.condition(TERMINATING).await.unwrap();
+        assert_eq!(
+            (&mark["status"], &mark["reason"]),
+            (&json!("True"), &json!("TerminationRequested"))
+        );
+
+        machine.mock.clear("notice").await;
+        machine.loses(TERMINATING).await;
+        assert_eq!(machine.cluster.get(&machine.node).await["status"], before["status"]);
+        assert_eq!(agent.metric(&series).await, Some(1.0));
+        assert_eq!(machine.mock.requests("POST").await, 0);
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn advisories_come_and_go_and_never_mark_a_termination() {
+    let cases = [
+        (Cloud::Aws, "rebalance", "RebalanceRecommended"),
+        (Cloud::Aws, "maintenance", "MaintenanceScheduled"),
+        (Cloud::Azure, "rebalance", "RebalanceRecommended"),
+        (Cloud::Gcp, "maintenance", "MaintenanceScheduled"),
+    ];
+    join_all(cases.map(async |(cloud, event, reason)| {
+        let machine = Machine::new(event, cloud).await;
+        machine.mock.raise(json!({"event": event, "deadline": DEADLINE})).await;
+        let _agent = machine.start();
+        let notice = machine.shows(INTERRUPTION_RISK, event).await;
+        assert_eq!(notice.deadline, DEADLINE.parse().ok().filter(|_| event == "maintenance"));
+        assert_eq!(machine.condition(INTERRUPTION_RISK).await.unwrap()["reason"], reason);
+
+        machine.mock.clear("notice").await;
+        machine.loses(INTERRUPTION_RISK).await;
+        assert!(
+            !json!(machine.cluster.writes_by(&machine.user())).to_string().contains(TERMINATING)
+        );
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn azure_counts_a_freeze_ignores_a_neighbour_and_takes_a_started_preemption_as_due() {
+    let machine = Machine::new("neighbour", Cloud::Azure).await;
+    let agent = machine.start_ready().await;
+    machine.mock.raise(json!({"resources": ["mock-vmss_10", "mock-vmss_"]})).await;
+    for event in ["freeze", "reboot", "redeploy"] {
+        machine.mock.raise(json!({"event": event})).await;
+        machine.mock.asked("scheduledevents", 4).await;
+        let series = format!(r#"lastcall_agent_notices_total{{cloud="azure",event="{event}"}}"#);
+        assert_eq!(agent.metric(&series).await, Some(1.0));
+    }
+    machine.assert_untouched_after(agent).await;
+
+    let (_agent, start) = (machine.start_ready().await, Timestamp::now());
+    machine.mock.raise(json!({"started": true})).await;
+    assert_due(&machine.marked("preempt").await, start, 0);
+}
+
+#[tokio::test]
+async fn gcp_ignores_a_migration_and_adds_the_notice_duration_to_a_preemption() {
+    let machine = Machine::new("duration", Cloud::Gcp).await;
+    machine.mock.raise(json!({"event": "migrate"})).await;
+    let agent = machine.start_ready().await;
+    eventually("the long poll", async || machine.mock.requests("maintenance-event").await > 1)
+        .await;
+    machine.assert_untouched_after(agent).await;
+
+    // With this pause between polls, only a held request can bring the notice.
+    let args = ["--gcp-notice-duration=120s", "--poll-interval=1h"];
+    let start = Timestamp::now();
+    machine.mock.raise(json!({"event": "host-maintenance"})).await;
+    let agent = Process::start(machine.command().args(args));
+    machine.marked("host-maintenance").await;
+    agent.ready().await;
+    machine.mock.raise(json!({})).await;
+    assert_due(&machine.marked("preempted").await, start, 150);
+}
+
+#[tokio::test]
+async fn without_a_provider_id_the_service_that_answers_decides() {
+    on_each_cloud(async |cloud| {
+        let mut machine = Machine::unregistered("detect", cloud).await;
+        machine.node["spec"] = json!({});
+        machine.cluster.create(&machine.node).await;
+        let _agent = machine.start_ready().await;
+        machine.mock.raise(json!({})).await;
+        assert_eq!(machine.marked(ordinary(cloud).0).await.cloud, cloud.name());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn sigterm_marks_nothing_by_itself_and_writes_a_notice_that_no_poll_has_seen() {
+    on_each_cloud(async |cloud| {
+        let (machine, (event, polled)) = (Machine::new("sigterm", cloud).await, ordinary(cloud));
+        machine.assert_untouched_after(machine.start_ready().await).await;
+
+        let mut agent = Process::start(machine.command().arg("--poll-interval=1h"));
+        agent.ready().await;
+        if cloud == Cloud::Gcp {
+            machine.mock.fail(json!({"kind": "hang", "path": format!("{polled}?wait")})).await;
+        }
+        machine.mock.raise(json!({})).await;
+        assert!(agent.terminate().await.success());
+        let mark = machine.condition(TERMINATING).await.unwrap();
+        assert!(mark["message"].as_str().unwrap().contains(event));
+    })
+    .await;
+}
