@@ -1,4 +1,4 @@
-FROM rust:1.95 AS build
+FROM rust:1.95.0 AS build
 WORKDIR /source
 COPY . .
 # Naming the target keeps +crt-static from the proc macros, which cannot be static.

@@ -62,6 +62,7 @@ controller:
   # For Cluster API Machines that live in another cluster.
   managementCluster:
     # A Secret in the release's namespace, with that cluster's kubeconfig under the key `kubeconfig`.
+    # The kubeconfig must hold its own CA and call no exec plugin: the image has neither.
     secretName: ""
     # The namespace and name of this cluster's Cluster object there.
     namespace: ""

@@ -6,3 +6,4 @@ mod agent;
 mod chart;
 mod lab;
 mod mock;
+mod real_node;

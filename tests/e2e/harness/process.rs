@@ -33,7 +33,7 @@ impl Process {
         let file = || output.as_file().try_clone().unwrap();
         let child = command.stdin(Stdio::null()).stdout(file()).stderr(file()).spawn().unwrap();
         let watchdog = Command::new("sh")
-            .args(["-c", r#"read -r _; kill "$0""#, &child.id().to_string()])
+            .args(["-c", r#"read -r _; kill -KILL "$0""#, &child.id().to_string()])
             .stdin(Stdio::piped())
             .spawn()
             .unwrap();
