@@ -1,5 +1,6 @@
 //! `lastcall`: the command-line tool.
 
+mod demo;
 mod lab;
 mod mock;
 
@@ -23,6 +24,9 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Watch a preemption in a throw-away cluster on this machine
+    Demo(demo::Args),
+
     /// Play a cloud's metadata service, with notices and faults that you switch
     Mock(mock::Args),
 
@@ -34,6 +38,7 @@ enum Command {
 fn main() -> ExitCode {
     let Args { command, logging } = Args::parse();
     process::run(logging, async |stop| match command {
+        Command::Demo(args) => demo::run(args, stop).await,
         Command::Mock(args) => mock::run(args, stop).await,
         Command::Lab(command) => command.run(stop).await,
     })

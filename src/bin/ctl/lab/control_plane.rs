@@ -36,6 +36,7 @@ pub struct ControlPlane {
     apiserver: Daemon,
     etcd: Daemon,
     folder: TempDir,
+    address: SocketAddr,
 }
 
 impl ControlPlane {
@@ -48,12 +49,13 @@ impl ControlPlane {
             .context("cannot make a temporary folder (check TMPDIR)")?;
         let reservation = reserve_port()?;
         let address = reservation.local_addr()?;
-        write_configuration(folder.path(), address)?;
+        write_configuration(folder.path())?;
 
         let etcd = Daemon::start("etcd", &mut etcd_command(&etcd), folder.path())?;
         let mut apiserver = apiserver_command(&apiserver, address);
         let apiserver = Daemon::start("kube-apiserver", &mut apiserver, folder.path())?;
-        let mut control_plane = Self { apiserver, etcd, folder };
+        let mut control_plane = Self { apiserver, etcd, folder, address };
+        control_plane.add_user("admin", "system:masters")?;
         control_plane.wait_until_ready().await?;
         Ok(control_plane)
     }
@@ -64,6 +66,27 @@ impl ControlPlane {
 
     pub fn kubeconfig(&self) -> PathBuf {
         self.folder().join("admin.kubeconfig")
+    }
+
+    /// Returns the new user's kubeconfig.
+    pub fn add_user(&self, user: &str, group: &str) -> anyhow::Result<PathBuf> {
+        // KUBECONFIG would take a colon for the end of the path.
+        let file = |extension| self.folder().join(user.replace(':', "-")).with_extension(extension);
+        let (pem, ca) = (file("pem"), self.folder().join("ca.crt"));
+        fs::write(&pem, Authority::open(self.folder())?.issue(user, group, &[])?)?;
+        let kubeconfig = json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "lab",
+            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+            "clusters": [{
+                "name": "lab",
+                "cluster": {"server": format!("https://{}", self.address), "certificate-authority": ca},
+            }],
+            "users": [{"name": "lab", "user": {"client-certificate": pem, "client-key": pem}}],
+        });
+        fs::write(file("kubeconfig"), kubeconfig.to_string())?;
+        Ok(file("kubeconfig"))
     }
 
     pub async fn client(&self) -> anyhow::Result<kube::Client> {
@@ -101,7 +124,7 @@ fn reserve_port() -> std::io::Result<TcpSocket> {
     Ok(socket)
 }
 
-fn write_configuration(folder: &Path, address: SocketAddr) -> anyhow::Result<()> {
+fn write_configuration(folder: &Path) -> anyhow::Result<()> {
     let write = |name: &str, text: &str| fs::write(folder.join(name), text);
 
     let ca_key = KeyPair::generate()?;
@@ -110,26 +133,12 @@ fn write_configuration(folder: &Path, address: SocketAddr) -> anyhow::Result<()>
     let authority = Authority::open(folder)?;
     let hosts = ["127.0.0.1", "localhost", KUBERNETES_SERVICE];
     write("apiserver.pem", &authority.issue("kube-apiserver", "servers", &hosts)?)?;
-    write("admin.pem", &authority.issue("admin", "system:masters", &[])?)?;
 
     let token_key = KeyPair::generate()?;
     write("tokens.key", &token_key.serialize_pem())?;
     write("tokens.pub", &token_key.public_key_pem())?;
     write("audit-policy.yaml", include_str!("audit-policy.yaml"))?;
-
-    let (ca, admin) = (folder.join("ca.crt"), folder.join("admin.pem"));
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "current-context": "lab",
-        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-        "clusters": [{
-            "name": "lab",
-            "cluster": {"server": format!("https://{address}"), "certificate-authority": ca},
-        }],
-        "users": [{"name": "lab", "user": {"client-certificate": admin, "client-key": admin}}],
-    });
-    Ok(write("admin.kubeconfig", &kubeconfig.to_string())?)
+    Ok(())
 }
 
 fn etcd_command(program: &Path) -> Command {
@@ -162,8 +171,6 @@ fn apiserver_command(program: &Path, address: SocketAddr) -> Command {
         .arg("--service-account-issuer=https://kubernetes.default.svc")
         .arg("--service-account-signing-key-file=tokens.key")
         .arg("--service-account-key-file=tokens.pub")
-        .args(["--kubelet-client-certificate=admin.pem", "--kubelet-client-key=admin.pem"])
-        .arg("--kubelet-preferred-address-types=InternalIP")
         .args(["--audit-policy-file=audit-policy.yaml", "--audit-log-path=audit.log"]);
     apiserver
 }

@@ -32,9 +32,13 @@ impl Daemon {
         }
     }
 
+    pub fn log(&self) -> String {
+        fs::read_to_string(&self.log).unwrap_or_default()
+    }
+
     /// The end of the log, for an error message: the file itself is about to be removed.
     pub fn last_words(&self) -> String {
-        let log = fs::read_to_string(&self.log).unwrap_or_default();
+        let log = self.log();
         let lines: Vec<_> = log.lines().collect();
         let last = &lines[lines.len().saturating_sub(LOG_LINES_IN_AN_ERROR)..];
         format!("The log of {} ends:\n{}", self.name, last.join("\n"))

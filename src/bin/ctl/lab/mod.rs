@@ -10,6 +10,7 @@ use tokio::io::{copy, sink, stdin};
 use tokio_util::sync::CancellationToken;
 
 pub use self::control_plane::ControlPlane;
+pub use self::daemon::Daemon;
 use self::tools::Tool;
 
 #[derive(clap::Subcommand)]

@@ -1,0 +1,87 @@
+//! `lastcall demo`: one preemption from notice to drain, with the real programs, on this machine.
+
+mod objects;
+mod programs;
+mod timeline;
+
+use std::io::{Write, stdout};
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, ensure};
+use lastcall::cloud::Cloud;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use self::objects::{BYSTANDER, DOOMED, GRACE_SECONDS, POD};
+use self::programs::Program;
+use self::timeline::Timeline;
+use crate::lab::ControlPlane;
+use crate::mock::{Mock, Notice};
+
+/// For each stage, of which none takes a second on an idle machine.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The cloud to play
+    #[arg(long, env = "LASTCALL_CLOUD", default_value = "aws")]
+    cloud: Cloud,
+}
+
+pub async fn run(args: Args, stop: CancellationToken) -> anyhow::Result<()> {
+    // Dropping the demo stops its processes and removes its folder, wherever it had got to.
+    match stop.run_until_cancelled(demo(args.cloud)).await {
+        Some(outcome) => outcome.and_then(|()| say("Everything is stopped and removed.")),
+        None => say("\nInterrupted. Everything is stopped and removed."),
+    }
+}
+
+async fn demo(cloud: Cloud) -> anyhow::Result<()> {
+    let (agent, controller) =
+        (Program::find("lastcall-agent")?, Program::find("lastcall-controller")?);
+
+    say("Starting a real etcd and kube-apiserver, on this machine only")?;
+    let control_plane = ControlPlane::start().await?;
+    let client = control_plane.client().await?;
+
+    say(format!(
+        "Creating the spot nodes {DOOMED} and {BYSTANDER}, each with a Cluster API Machine"
+    ))?;
+    say(format!("Creating the pod {POD} on {DOOMED}, which asks for {GRACE_SECONDS} s to stop"))?;
+    timeout(PATIENCE, objects::create(&client, cloud)).await.context("the API server hangs")??;
+
+    say(format!(
+        "Starting the controller, and an agent on {DOOMED} with a mock {cloud} metadata service"
+    ))?;
+    let (mock, serving) = Mock::bind(cloud, (Ipv4Addr::LOCALHOST, 0).into()).await?;
+    tokio::spawn(serving);
+    let kubelet = control_plane.add_user(&format!("system:node:{DOOMED}"), "system:nodes")?;
+    let agent_args =
+        [format!("--node-name={DOOMED}"), format!("--metadata-url=http://{}", mock.address)];
+    let folder = control_plane.folder();
+    let agent = agent.start(folder, &kubelet, &agent_args).await?;
+    let controller = controller.start(folder, &control_plane.kubeconfig(), &[]).await?;
+
+    let mut timeline =
+        timeout(PATIENCE, Timeline::watch(&client)).await.context("the API server hangs")??;
+    say("")?;
+    let raised = Instant::now();
+    mock.raise(Notice::default())?;
+    let tell = |what: &str| say(format!("{:>6} ms  {what}", raised.elapsed().as_millis()));
+    tell(&format!("The cloud gives notice to {DOOMED}"))?;
+    while let Some(step) = timeout(PATIENCE, timeline.next()).await.with_context(|| {
+        format!("nothing more happens. {}\n{}", agent.last_words(), controller.last_words())
+    })?? {
+        tell(&step)?;
+    }
+
+    let bystander = timeout(PATIENCE, objects::machines(&client).get(BYSTANDER)).await??;
+    ensure!(bystander.metadata.deletion_timestamp.is_none(), "{BYSTANDER} was deleted too");
+    say(format!("\nThe Machine {BYSTANDER}, which got no notice, stays."))
+}
+
+/// Unlike `println!`, it lets the demo clean up after a closed pipe.
+fn say(line: impl AsRef<str>) -> anyhow::Result<()> {
+    writeln!(stdout(), "{}", line.as_ref()).context("cannot write to standard output")
+}
