@@ -2,7 +2,7 @@ LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
 
-.PHONY: demo test test-node lint build tools static
+.PHONY: demo test test-node test-acpi lint build tools static
 
 demo: build
 	$(LASTCALL) demo
@@ -16,6 +16,10 @@ test-node: tools static
 	STATIC_BINARIES=$(abspath $(STATIC)) cargo test --locked --test e2e \
 		--config 'target."cfg(unix)".runner = "tests/real-node/isolate"' \
 		-- --ignored --test-threads 1 real_node::
+
+# Needs qemu-system-x86, cpio, busybox-static and openssl, on Debian. Not part of CI.
+test-acpi: static
+	tests/acpi/run $(STATIC)
 
 # Needs shellcheck and cargo-deny.
 lint:
