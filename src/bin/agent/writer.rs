@@ -88,8 +88,9 @@ impl Writer {
                 Err(failure) => {
                     let asked = self.recover(failure, &mut node).await;
                     failures += 1;
-                    let most = if urgent { URGENT_RETRY } else { period };
-                    backoff(failures).min(most).max(asked.min(period))
+                    let (ours, theirs) =
+                        if urgent { (URGENT_RETRY, MARKED_PERIOD) } else { (period, period) };
+                    backoff(failures).min(ours).max(asked.min(theirs))
                 }
             };
             due = Instant::now() + pause;

@@ -132,3 +132,19 @@ async fn neither_proxy_variables_nor_a_taken_port_stop_the_marking() {
     agent.logged("move them with --listen").await;
     assert_eq!(taken.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
+
+#[tokio::test]
+async fn a_notice_is_marked_when_a_service_that_refused_connections_is_back() {
+    on_each_cloud(async |cloud| {
+        let mut machine = Machine::new("refused", cloud).await;
+        let agent = machine.start_ready().await;
+        let listen = machine.mock.url.replace("http://", "--listen=");
+        drop(machine.mock);
+        agent.logged("Connection refused").await;
+
+        machine.mock = Mock::start_with(cloud, &[&listen]).await;
+        machine.mock.raise(json!({})).await;
+        machine.marked(ordinary(cloud).0).await;
+    })
+    .await;
+}

@@ -1,9 +1,9 @@
 //! The agent, between a mock and a real API server.
 
 mod api_server;
+mod clock;
 mod conditions;
 mod faults;
-mod power_button;
 mod relay;
 mod signals;
 

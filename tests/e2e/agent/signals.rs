@@ -142,3 +142,13 @@ async fn sigterm_marks_nothing_by_itself_and_writes_a_notice_that_no_poll_has_se
     })
     .await;
 }
+
+/// A real press takes a virtual machine: see `make test-acpi`.
+#[tokio::test]
+async fn the_agent_says_once_whether_it_has_a_power_button_and_marks_either_way() {
+    let machine = Machine::new("button", Cloud::Gcp).await;
+    let agent = machine.start_ready().await;
+    machine.mock.raise(json!({})).await;
+    machine.marked("preempted").await;
+    assert_eq!(count_logged(&agent, "the power button"), 1);
+}
