@@ -75,10 +75,12 @@ async fn run(args: Args, stop: CancellationToken) -> anyhow::Result<()> {
     let writing = tokio::spawn(writer.run(reporter.subscribe(), finish.clone()));
     tokio::spawn(listener::run(args, reporter, provider, stop)).await?;
 
+    tracing::info!("stopping");
     finish.cancel();
     tokio::time::timeout(LAST_WRITE_TIMEOUT, writing)
         .await
-        .context("stopping with the Node's Terminating condition unconfirmed")??;
+        .ok()
+        .context("gave up on writing the Terminating condition; the cause is logged above")??;
     tracing::info!("stopped");
     Ok(())
 }

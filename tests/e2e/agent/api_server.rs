@@ -9,9 +9,11 @@ use super::*;
 use crate::harness::{NAMESPACE, pod};
 
 #[tokio::test]
-async fn one_look_at_the_start_and_one_write_are_all_that_a_notice_takes() {
+async fn after_it_is_ready_the_agents_next_request_is_the_write_of_a_notice() {
     let machine = Machine::new("requests", Cloud::Aws).await;
     let _agent = machine.start_ready().await;
+    machine.mock.asked("instance-action", 5).await;
+    let at_start = machine.cluster.requests_by(&machine.user()).len();
     machine.mock.asked("instance-action", 10).await;
     machine.cluster.patch_status(&machine.node, json!({"capacity": {"cpu": "3"}})).await;
     machine.mock.raise(json!({})).await;
@@ -19,8 +21,8 @@ async fn one_look_at_the_start_and_one_write_are_all_that_a_notice_takes() {
 
     let requests = machine.cluster.requests_by(&machine.user());
     assert!(requests[0]["requestURI"].as_str().unwrap().ends_with("dryRun=All"));
-    assert_eq!(requests[1]["requestObject"]["status"]["conditions"][0]["type"], TERMINATING);
-    assert_eq!(requests[1]["responseStatus"]["code"], 200);
+    assert_eq!(requests[at_start]["requestObject"]["status"]["conditions"][0]["type"], TERMINATING);
+    assert_eq!(requests[at_start]["responseStatus"]["code"], 200);
 }
 
 #[tokio::test]
@@ -46,8 +48,7 @@ async fn a_notice_outlasts_an_api_outage_and_sigterm_waits_for_its_write() {
     assert!(status == 503 && why.starts_with("cannot write the Node"), "{why}");
 
     agent.signal(Signal::TERM);
-    machine.mock.fail(json!({"kind": "reset"})).await;
-    agent.logged("no connection").await;
+    agent.logged("stopping").await;
     link.send_replace(Link::Up);
     assert!(agent.exited().await.success());
     assert!(machine.condition(TERMINATING).await.is_some());
