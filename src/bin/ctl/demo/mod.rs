@@ -12,6 +12,7 @@ use anyhow::{Context, ensure};
 use lastcall::cloud::Cloud;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tracing::subscriber::{NoSubscriber, with_default};
 
 use self::objects::{BYSTANDER, DOOMED, GRACE_SECONDS, POD};
 use self::programs::Program;
@@ -67,7 +68,8 @@ async fn demo(cloud: Cloud) -> anyhow::Result<()> {
         timeout(PATIENCE, Timeline::watch(&client)).await.context("the API server hangs")??;
     say("")?;
     let raised = Instant::now();
-    mock.raise(Notice::default())?;
+    // The mock's own log line would land in the middle of the timeline.
+    with_default(NoSubscriber::new(), || mock.raise(Notice::default()))?;
     let tell = |what: &str| say(format!("{:>6} ms  {what}", raised.elapsed().as_millis()));
     tell(&format!("The cloud gives notice to {DOOMED}"))?;
     while let Some(step) = timeout(PATIENCE, timeline.next()).await.with_context(|| {

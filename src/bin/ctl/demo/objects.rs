@@ -17,7 +17,7 @@ pub const BYSTANDER: &str = "spot-2";
 pub const POD: &str = "web";
 pub const GRACE_SECONDS: u32 = 600;
 
-const CRDS: [&str; 1] = [include_str!("../../../../fixtures/crds/cluster-api.yaml")];
+const CRDS: &str = include_str!("../../../../fixtures/crds/cluster-api.yaml");
 
 pub fn machines(client: &Client) -> Api<DynamicObject> {
     let kind = GroupVersionKind::gvk("cluster.x-k8s.io", "v1beta2", "Machine");
@@ -26,11 +26,9 @@ pub fn machines(client: &Client) -> Api<DynamicObject> {
 
 pub async fn create(client: &Client, cloud: Cloud) -> anyhow::Result<()> {
     let definitions = Api::<CustomResourceDefinition>::all(client.clone());
-    for yaml in CRDS {
-        for crd in serde_saphyr::from_multiple(yaml)? {
-            let name = post(&definitions, crd).await?.name_any();
-            await_condition(definitions.clone(), &name, conditions::is_crd_established()).await?;
-        }
+    for crd in serde_saphyr::from_multiple(CRDS)? {
+        let name = post(&definitions, crd).await?.name_any();
+        await_condition(definitions.clone(), &name, conditions::is_crd_established()).await?;
     }
     for name in [DOOMED, BYSTANDER] {
         let provider_id = provider_id(cloud, name);

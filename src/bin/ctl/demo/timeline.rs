@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use futures::stream::{LocalBoxStream, SelectAll};
 use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{DynamicObject, WatchEvent, WatchParams};
+use kube::api::{DynamicObject, ListParams, WatchEvent, WatchParams};
 use kube::{Api, Client};
 use lastcall::notice::TERMINATING;
 use serde::de::DeserializeOwned;
@@ -41,8 +41,9 @@ async fn step<K: Clone + Debug + DeserializeOwned + 'static>(
     name: &str,
     describe: fn(K) -> Option<String>,
 ) -> anyhow::Result<Step> {
+    let now = api.list(&ListParams::default()).await?.metadata.resource_version;
     let only = WatchParams::default().fields(&format!("metadata.name={name}"));
-    let mut events = api.watch(&only, "0").await?.boxed_local();
+    let mut events = api.watch(&only, &now.unwrap_or_default()).await?.boxed_local();
     let happened = async move {
         loop {
             match events.try_next().await?.context("the API server ended a watch")? {
