@@ -2,7 +2,7 @@ LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
 
-.PHONY: demo test test-node test-acpi lint build tools static
+.PHONY: crds demo test test-node test-acpi lint build tools static
 
 demo: build
 	$(LASTCALL) demo
@@ -28,6 +28,9 @@ lint:
 	shellcheck $(SCRIPTS)
 	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
 	cargo deny --locked check licenses sources
+
+crds:
+	WRITE_CRDS=1 cargo test --locked --lib the_charts_crds
 
 build:
 	cargo build --locked

@@ -11,3 +11,4 @@ pub mod endpoints;
 pub mod kubeconfig;
 pub mod notice;
 pub mod process;
+pub mod resources;

@@ -1,0 +1,273 @@
+//! `Retirement`: the order to take one machine away, and the record of how it went.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// One departing machine: why it leaves, what it waits for, and what became of its pods.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema, CustomResource)]
+#[kube(group = "lastcall.dev", version = "v1alpha1", kind = "Retirement", category = "lastcall")]
+#[kube(status = "RetirementStatus")]
+#[kube(doc = "One departing machine: why it leaves, what it waits for, and how it went.")]
+#[kube(printcolumn = r#"{"name": "Node", "type": "string", "jsonPath": ".status.nodeName"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Machine", "type": "string", "jsonPath": ".status.machine.name", "priority": 1}"#
+)]
+#[kube(printcolumn = r#"{"name": "Reason", "type": "string", "jsonPath": ".status.reason"}"#)]
+#[kube(printcolumn = r#"{"name": "Phase", "type": "string", "jsonPath": ".status.phase"}"#)]
+#[kube(printcolumn = r#"{"name": "Deadline", "type": "string", "jsonPath": ".status.deadline"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
+#[kube(printcolumn = r#"{"name": "Message", "type": "string", "jsonPath": ".status.message"}"#)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.nodeName) != has(self.machine)",
+        "message": "give either nodeName or machine",
+    },
+    {
+        "rule": "!has(self.notBefore) || !has(self.deadline) || self.notBefore < self.deadline",
+        "message": "deadline must be later than notBefore",
+    },
+    unchanged("nodeName"),
+    unchanged("machine"),
+    unchanged("uid"),
+    unchanged("reason"),
+]))]
+pub struct RetirementSpec {
+    /// The Node to retire, with the Machine behind it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub node_name: Option<String>,
+
+    /// The Machine to retire, for one that has no Node.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub machine: Option<MachineRef>,
+
+    /// The UID of that Node or Machine. Without it, the target is the one that has the name now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 64))]
+    pub uid: Option<String>,
+
+    /// Why it was made. This is a record: no value lifts a budget or a hold.
+    #[serde(default)]
+    pub reason: Reason,
+
+    /// No pod is stopped before this time, unless a notice comes or a health check fails.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub not_before: Option<Timestamp>,
+
+    /// The pods have stopped by this time: holds and PodDisruptionBudgets end early enough.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<Time>")]
+    pub deadline: Option<Timestamp>,
+
+    /// Goes ahead despite do-not-disrupt, a policy's minLifetime, and replacements still booting.
+    #[serde(default)]
+    pub force: bool,
+}
+
+fn unchanged(field: &str) -> serde_json::Value {
+    serde_json::json!({
+        "rule": format!(
+            "has(self.{field}) == has(oldSelf.{field}) \
+             && (!has(self.{field}) || self.{field} == oldSelf.{field})"
+        ),
+        "message": format!("{field} cannot be changed"),
+    })
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+pub struct MachineRef {
+    /// Left out for a NodeClaim.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: Option<String>,
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Reason {
+    Preempted,
+    Unhealthy,
+    Expired,
+    AtRisk,
+    #[default]
+    Manual,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+pub enum Phase {
+    Waiting,
+    Draining,
+    Done,
+    Refused,
+    Withdrawn,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RetirementStatus {
+    pub phase: Option<Phase>,
+    /// What it waits for, or how it ended.
+    pub message: Option<String>,
+    /// The reason now in force. A notice or a failed health check takes a Retirement over.
+    pub reason: Option<Reason>,
+    /// The HealthCheck or RetirementPolicy behind that reason, as Kind/name.
+    pub nominated_by: Option<String>,
+    /// The cloud's event, such as spot-terminate; drill for a rehearsal; foreign for a condition
+    /// that another tool set.
+    pub notice: Option<String>,
+
+    pub node_name: Option<String>,
+    /// A later Node of the same name is not this Retirement's.
+    pub node_uid: Option<String>,
+    pub machine: Option<MachineRef>,
+    /// A later Machine of the same name is not this Retirement's.
+    pub machine_uid: Option<String>,
+
+    /// The deadline in force: from the notice, the spec, the policy or the health check.
+    #[schemars(with = "Option<Time>")]
+    pub deadline: Option<Timestamp>,
+    /// When the notice reached the Node.
+    #[schemars(with = "Option<Time>")]
+    pub noticed_at: Option<Timestamp>,
+    /// When it got its slot in the budgets.
+    #[schemars(with = "Option<Time>")]
+    pub admitted_at: Option<Timestamp>,
+    /// When lastcall cordoned the Node.
+    #[schemars(with = "Option<Time>")]
+    pub cordoned_at: Option<Timestamp>,
+    /// When its turn came. A policy's terminationGracePeriod counts from here.
+    #[schemars(with = "Option<Time>")]
+    pub due_at: Option<Timestamp>,
+    /// When the drain began.
+    #[schemars(with = "Option<Time>")]
+    pub drain_started_at: Option<Timestamp>,
+    /// When the Machine's deletion began.
+    #[schemars(with = "Option<Time>")]
+    pub machine_deleted_at: Option<Timestamp>,
+    /// When the last pod had gone.
+    #[schemars(with = "Option<Time>")]
+    pub drained_at: Option<Timestamp>,
+    /// When the machine had gone, or was known to stay. The record does not change after this.
+    #[schemars(with = "Option<Time>")]
+    pub finished_at: Option<Timestamp>,
+
+    #[serde(default)]
+    pub pods: PodFates,
+    /// Drained, MachineDeleted and Finished.
+    #[serde(default)]
+    pub conditions: Vec<Condition>,
+}
+
+/// What became of the node's pods.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PodFates {
+    /// Stopped through the eviction API.
+    pub evicted: i32,
+    /// Deleted in time for a clean stop, after their eviction was refused.
+    pub deleted: i32,
+    /// Of those two, how many got less grace than they ask for.
+    pub cut_short: i32,
+    /// Still on the node, stopping or not.
+    pub remaining: i32,
+    /// Up to 50 of the stopped pods; those deleted or cut short come first.
+    pub stopped: Vec<StoppedPod>,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct StoppedPod {
+    /// As namespace/name.
+    pub pod: String,
+    pub outcome: PodOutcome,
+    /// The grace that it got.
+    pub grace_seconds: i64,
+    /// The grace that it asks for.
+    pub asked_seconds: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize, JsonSchema)]
+pub enum PodOutcome {
+    Evicted,
+    Deleted,
+}
+
+impl StoppedPod {
+    pub fn is_cut_short(&self) -> bool {
+        self.grace_seconds < self.asked_seconds
+    }
+}
+
+impl PodFates {
+    const MOST_LISTED: usize = 50;
+
+    pub fn add(&mut self, pod: StoppedPod) {
+        match pod.outcome {
+            PodOutcome::Evicted => self.evicted += 1,
+            PodOutcome::Deleted => self.deleted += 1,
+        }
+        self.cut_short += i32::from(pod.is_cut_short());
+        self.list([pod]);
+    }
+
+    pub fn plus(mut self, more: &Self) -> Self {
+        self.evicted += more.evicted;
+        self.deleted += more.deleted;
+        self.cut_short += more.cut_short;
+        self.list(more.stopped.iter().cloned());
+        self
+    }
+
+    fn list(&mut self, pods: impl IntoIterator<Item = StoppedPod>) {
+        self.stopped.extend(pods);
+        self.stopped.sort_by_key(|pod| (pod.outcome == PodOutcome::Evicted, !pod.is_cut_short()));
+        self.stopped.truncate(Self::MOST_LISTED);
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_list_of_pods_is_bounded_and_keeps_those_that_were_hurt() {
+        let pod = |outcome, grace_seconds| StoppedPod {
+            pod: "default/web".into(),
+            outcome,
+            grace_seconds,
+            asked_seconds: 30,
+        };
+        let mut fates = PodFates::default();
+        for _ in 0..200 {
+            fates.add(pod(PodOutcome::Evicted, 30));
+        }
+        fates.add(pod(PodOutcome::Evicted, 5));
+        fates.add(pod(PodOutcome::Deleted, 30));
+
+        assert_eq!((fates.evicted, fates.deleted, fates.cut_short), (201, 1, 1));
+        assert_eq!(fates.stopped.len(), 50);
+        assert_eq!(fates.stopped[..2], [pod(PodOutcome::Deleted, 30), pod(PodOutcome::Evicted, 5)]);
+    }
+}
