@@ -1,0 +1,80 @@
+//! A Machine or NodeClaim, in terms that all machine APIs share.
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use super::node::{Node, comparable_provider_id, refine};
+use super::object::{Labels, Meta, Object, Uid};
+use crate::machine_api::MachineApi;
+
+pub const SKIP: &str = "lastcall.dev/skip";
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub api: &'static dyn MachineApi,
+    pub meta: Meta,
+    pub labels: Labels,
+    pub facts: Facts,
+    pub skipped: bool,
+    /// A JSON patch must make the map before it can add to it.
+    pub has_annotations: bool,
+    pub deleted_at: Option<Timestamp>,
+    /// When the object was removed.
+    pub gone_at: Option<Timestamp>,
+}
+
+/// What each API keeps in a place of its own.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    pub node_name: Option<String>,
+    pub node_uid: Option<Uid>,
+    pub provider_id: Option<String>,
+    /// As namespace/name, where one API server holds the Machines of many clusters.
+    pub cluster: Option<String>,
+    /// The owner that would replace it.
+    pub owner: Option<Uid>,
+    pub control_plane: bool,
+    pub paused: bool,
+    pub failed: bool,
+    /// It carries our hook.
+    pub hooked: bool,
+    /// When the machine API gives up on its own drain.
+    pub drain_limit: Option<Timestamp>,
+    /// Everyone's hooks, where a patch replaces them as a whole.
+    pub all_hooks: Value,
+}
+
+impl Machine {
+    pub fn read(api: &'static dyn MachineApi, object: Object, now: Timestamp) -> Self {
+        let mut facts = api.read(&object);
+        facts.provider_id = facts.provider_id.as_deref().and_then(comparable_provider_id);
+        Self {
+            api,
+            meta: Meta::new(api.kind(), &object.metadata),
+            facts,
+            skipped: object.annotation(SKIP).is_some(),
+            has_annotations: object.metadata.annotations.is_some(),
+            deleted_at: object.metadata.deletion_timestamp.map(|time| refine(time.0, now)),
+            labels: object.metadata.labels.unwrap_or_default(),
+            gone_at: None,
+        }
+    }
+
+    /// Its deletion has begun, or is over.
+    pub fn is_leaving(&self) -> bool {
+        self.deleted_at.is_some()
+    }
+
+    pub fn refers_to(&self, node: &Node) -> bool {
+        self.facts.node_name.as_ref() == Some(&node.meta.name)
+            && self.facts.node_uid.as_ref().is_none_or(|uid| *uid == node.meta.uid)
+    }
+
+    pub fn shares_provider_id(&self, node: &Node) -> bool {
+        node.provider_id.is_some() && self.facts.provider_id == node.provider_id
+    }
+
+    pub fn backs(&self, node: &Node) -> bool {
+        self.refers_to(node) && self.shares_provider_id(node)
+    }
+}

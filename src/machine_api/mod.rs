@@ -1,0 +1,85 @@
+//! One small adapter for each API that stands between a Node and its cloud machine.
+
+mod cluster_api;
+mod karpenter;
+mod openshift;
+
+use std::fmt::Debug;
+
+pub use cluster_api::{CLUSTER_NAME_LABEL, ClusterApi, read_cluster};
+use jiff::Timestamp;
+pub use karpenter::Karpenter;
+pub use openshift::OpenShift;
+use serde_json::{Value, json};
+
+use crate::fleet::machine::{Facts, Machine};
+use crate::fleet::object::{Kind, Object};
+
+pub trait MachineApi: Debug + Send + Sync {
+    fn kind(&self) -> &'static Kind;
+
+    fn is_namespaced(&self) -> bool {
+        true
+    }
+
+    /// The kind that can pause all of a cluster's Machines.
+    fn cluster_kind(&self) -> Option<&'static Kind> {
+        None
+    }
+
+    fn read(&self, object: &Object) -> Facts;
+
+    /// Whether the hook stops the API's own drain until it is lifted, or only bounds it.
+    fn hook_blocks(&self) -> bool {
+        true
+    }
+
+    /// JSON patch operations that keep the API's own drain from spoiling ours, which aims for `end`.
+    fn hook(&self, machine: &Machine, end: Option<Timestamp>) -> Vec<Value>;
+
+    /// A merge patch that takes the hook off.
+    fn unhook(&self, machine: &Machine) -> Value;
+
+    /// A merge patch after which the API waits for no pod and no volume.
+    fn skip_drain(&self, deadline: Timestamp) -> Value;
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+/// The facts that Cluster API and OpenShift keep in the same places.
+fn common_facts(object: &Object) -> Facts {
+    Facts {
+        node_name: text(&object.status["nodeRef"]["name"]),
+        node_uid: text(&object.status["nodeRef"]["uid"]),
+        provider_id: text(&object.spec["providerID"]),
+        owner: object.controller().map(|owner| owner.uid.clone()),
+        failed: object.status["phase"] == "Failed",
+        ..Facts::default()
+    }
+}
+
+fn add_annotations(machine: &Machine, annotations: &[(&str, &str)]) -> Vec<Value> {
+    let mut operations = Vec::new();
+    if !machine.has_annotations {
+        operations.extend(swap("/metadata/annotations", &Value::Null, json!({})));
+    }
+    operations.extend(annotations.iter().map(|(key, value)| {
+        let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
+        json!({"op": "add", "path": path, "value": value})
+    }));
+    operations
+}
+
+/// Sets `path` only if it still is what we saw. A field that is absent tests as null.
+fn swap(path: &str, seen: &Value, new: Value) -> [Value; 2] {
+    [
+        json!({"op": "test", "path": path, "value": seen}),
+        json!({"op": "add", "path": path, "value": new}),
+    ]
+}
+
+fn annotate(annotations: Value) -> Value {
+    json!({"metadata": {"annotations": annotations}})
+}
