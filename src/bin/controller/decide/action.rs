@@ -1,0 +1,265 @@
+//! Everything that the controller can do to a cluster, as values.
+
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use lastcall::api::ApiError;
+use lastcall::fleet::machine::Machine;
+use lastcall::fleet::node::Node;
+use lastcall::fleet::object::{Meta, Uid};
+use lastcall::fleet::pod::Pod;
+use lastcall::resources::{PodOutcome, Reason, RetirementSpec, RetirementStatus, StoppedPod};
+use serde_json::Value;
+
+use super::event::{Count, Event};
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub steps: Vec<Step>,
+    /// The nodes whose pods must be known. No others are kept.
+    pub watch_pods: Vec<PodWatch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub action: Action,
+    /// Among steps of one priority, the nearest goes first.
+    pub deadline: Option<Timestamp>,
+}
+
+#[derive(Debug)]
+pub struct PodWatch {
+    pub node: Arc<Node>,
+    /// Under a notice a list from the API server's cache will do. A hold must not be overlooked.
+    pub may_lag: bool,
+}
+
+impl Plan {
+    pub fn push(&mut self, action: Action) {
+        self.push_by(None, action);
+    }
+
+    pub fn push_by(&mut self, deadline: Option<Timestamp>, action: Action) {
+        self.steps.push(Step { action, deadline });
+    }
+
+    pub fn announce(&mut self, event: Event) {
+        self.push(Action::Announce(Arc::new(event)));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Action {
+    /// `hook` is sent first, and the deletion whatever comes of it.
+    DeleteMachine {
+        machine: Arc<Machine>,
+        hook: Vec<Value>,
+        reason: Reason,
+    },
+    Unhook(Arc<Machine>),
+    SkipDrain {
+        machine: Arc<Machine>,
+        deadline: Timestamp,
+    },
+    Fence {
+        node: Arc<Node>,
+        change: Fence,
+        at: Timestamp,
+    },
+    ClearMark(Arc<Node>),
+    Stop(Stop),
+    /// Succeeds if there is no such Node.
+    ConfirmMissing {
+        machine: Uid,
+        node_name: String,
+    },
+    Nominate {
+        name: String,
+        spec: Box<RetirementSpec>,
+    },
+    Record {
+        retirement: Meta,
+        status: Box<RetirementStatus>,
+        admits: bool,
+    },
+    RemoveRecord(Meta),
+    /// The status of a HealthCheck or a RetirementPolicy.
+    Report {
+        object: Meta,
+        status: Value,
+    },
+    Announce(Arc<Event>),
+}
+
+/// What to put on a Node (`true`) or take off it (`false`).
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Fence {
+    pub cordon: Option<bool>,
+    pub exclusion: Option<bool>,
+    pub out_of_service: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Stop {
+    pub node: Uid,
+    pub pod: Arc<Pod>,
+    pub how: PodOutcome,
+    pub grace: Duration,
+    /// Why the node is leaving, for the pod's owner.
+    pub cause: Arc<str>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Priority {
+    Deletion,
+    Fence,
+    Stop,
+    Record,
+    Event,
+    PodEvent,
+}
+
+impl Action {
+    pub fn priority(&self) -> Priority {
+        match self {
+            Self::DeleteMachine { .. } => Priority::Deletion,
+            Self::Fence { .. } | Self::Unhook(_) | Self::SkipDrain { .. } => Priority::Fence,
+            Self::Stop(_) => Priority::Stop,
+            Self::Announce(event) if matches!(event.count, Some(Count::Pod(_))) => {
+                Priority::PodEvent
+            }
+            Self::Announce(_) => Priority::Event,
+            _ => Priority::Record,
+        }
+    }
+
+    /// The same in every plan that asks for the same thing. A version in it means that the action
+    /// may be due again as soon as its object has changed.
+    pub fn key(&self) -> u64 {
+        let verb = std::mem::discriminant(self);
+        match self {
+            Self::DeleteMachine { machine, .. } => hash((verb, &machine.meta.uid)),
+            Self::Unhook(machine) | Self::SkipDrain { machine, .. } => {
+                hash((verb, &machine.meta.uid, &machine.meta.version))
+            }
+            Self::Fence { node, .. } | Self::ClearMark(node) => {
+                hash((verb, &node.meta.uid, &node.meta.version))
+            }
+            Self::Stop(stop) => hash((verb, &stop.pod.meta.uid, stop.how)),
+            Self::ConfirmMissing { machine: name, .. } | Self::Nominate { name, .. } => {
+                hash((verb, name))
+            }
+            Self::Record { retirement: object, .. }
+            | Self::RemoveRecord(object)
+            | Self::Report { object, .. } => hash((verb, &object.uid, &object.version)),
+            Self::Announce(event) => event.key,
+        }
+    }
+
+    /// Whether there is no point in trying again.
+    pub fn is_settled_by(&self, result: &Result<(), ApiError>) -> bool {
+        match (self, result) {
+            (_, Ok(())) => true,
+            // It exists already, or its namespace is going away.
+            (Self::Announce(_), Err(ApiError::Refused { code, .. })) => {
+                matches!(
+                    *code,
+                    StatusCode::CONFLICT | StatusCode::FORBIDDEN | StatusCode::NOT_FOUND
+                )
+            }
+            _ => false,
+        }
+    }
+}
+
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// An overloaded API server and a PodDisruptionBudget both answer 429.
+pub fn is_throttling(error: &ApiError) -> bool {
+    error.is(StatusCode::TOO_MANY_REQUESTS) && !is_disruption_budget(error)
+}
+
+pub fn is_disruption_budget(error: &ApiError) -> bool {
+    let ApiError::Refused { status, .. } = error else { return false };
+    let mut causes = status.details.iter().flat_map(|details| &details.causes);
+    causes.any(|cause| cause.reason == "DisruptionBudget")
+}
+
+impl Stop {
+    pub fn fate(&self) -> StoppedPod {
+        StoppedPod {
+            pod: self.pod.meta.full_name(),
+            outcome: self.how,
+            grace_seconds: self.grace.as_secs().cast_signed(),
+            asked_seconds: self.pod.grace.as_secs().cast_signed(),
+        }
+    }
+
+    pub fn explanation(&self) -> String {
+        let how = match self.how {
+            PodOutcome::Evicted => "Evicted",
+            PodOutcome::Deleted => "Deleted, since it could not be evicted in time,",
+        };
+        let (given, asked) = (self.grace.as_secs(), self.pod.grace.as_secs());
+        format!("{how} with {given}s of its {asked}s of grace: {}", self.cause)
+    }
+
+    pub fn event(&self) -> Event {
+        let unharmed = self.how == PodOutcome::Evicted && self.grace == self.pod.grace;
+        let event = if unharmed { Event::normal } else { Event::warning };
+        event(&self.pod.meta, "NodeRetiring", self.explanation()).counting(Count::Pod(self.how))
+    }
+}
+
+/// Reads after "going to", "would" and "cannot".
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::DeleteMachine { machine, reason, .. } => {
+                let node = machine.facts.node_name.as_deref().unwrap_or("none");
+                write!(f, "delete {} (node {node}, reason {reason})", machine.meta)
+            }
+            Self::Unhook(machine) => write!(f, "lift the hook from {}", machine.meta),
+            Self::SkipDrain { machine, .. } => write!(f, "end the drain of {}", machine.meta),
+            Self::Fence { node, change, .. } => write!(f, "{change} {}", node.meta),
+            Self::ClearMark(node) => write!(f, "remove the lapsed condition from {}", node.meta),
+            Self::Stop(Stop { pod, how, grace, .. }) => {
+                let verb = if *how == PodOutcome::Evicted { "evict" } else { "delete" };
+                write!(f, "{verb} {} with {grace:?} of grace", pod.meta)
+            }
+            Self::ConfirmMissing { node_name, .. } => {
+                write!(f, "confirm that Node {node_name} is gone")
+            }
+            Self::Nominate { name, spec } => {
+                write!(f, "create Retirement {name} ({})", spec.reason)
+            }
+            Self::Record { retirement, status, .. } => {
+                write!(f, "note on {retirement}: {}", status.message.as_deref().unwrap_or_default())
+            }
+            Self::RemoveRecord(retirement) => write!(f, "remove the finished {retirement}"),
+            Self::Report { object, .. } => write!(f, "update the status of {object}"),
+            Self::Announce(event) => write!(f, "report on {}: {}", event.subject, event.message),
+        }
+    }
+}
+
+impl fmt::Display for Fence {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let verbs = [
+            (self.cordon, "cordon", "uncordon"),
+            (self.exclusion, "exclude from load balancers", "return to load balancers"),
+            (self.out_of_service, "taint as out of service", "untaint"),
+        ];
+        let verbs =
+            verbs.iter().filter_map(|(change, on, off)| Some(if (*change)? { *on } else { *off }));
+        f.write_str(&verbs.collect::<Vec<_>>().join(" and "))
+    }
+}

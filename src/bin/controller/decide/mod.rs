@@ -1,0 +1,103 @@
+//! Every decision, as a plain function of state and time. Nothing in here does any I/O.
+//!
+//! A plan lists what is still to be done, not what to do about a change. It is made again and again
+//! until the watches show each step done, so a lost call or a crash only means a step comes twice.
+//!
+//! * [`notice::deletions`] is the short way from a notice to a deleted Machine, on every replica.
+//! * [`lead`] is all the rest: `health` and `policy` nominate, `course` and `slots` decide whose
+//!   turn it is, `executor` and `drain` act, and `record` and `announce` tell.
+
+mod action;
+mod announce;
+mod clock;
+mod conditions;
+mod course;
+mod departure;
+mod departures;
+mod drain;
+mod event;
+mod executor;
+mod health;
+mod holds;
+pub mod notice;
+mod policy;
+mod record;
+mod slots;
+mod status;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use action::*;
+pub use clock::Clock;
+pub use departure::reason_label;
+pub use event::{Count, Event};
+pub use executor::leftovers;
+use lastcall::fleet::Fleet;
+use lastcall::fleet::object::Meta;
+use lastcall::resources::Amount;
+
+use crate::state::term::Term;
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub max_retiring: Amount,
+    pub respect_budgets_always: bool,
+    pub load_balancer_pause: Duration,
+    pub out_of_service_taint: bool,
+    pub keep_retirements: Duration,
+    pub manual_retirements: bool,
+    pub namespace: String,
+    pub pod_name: Option<String>,
+}
+
+impl Settings {
+    fn is_own_pod(&self, pod: &Meta) -> bool {
+        self.pod_name.as_ref() == Some(&pod.name) && pod.namespace.as_ref() == Some(&self.namespace)
+    }
+}
+
+/// All that the leader's decisions depend on.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub fleet: &'a Fleet,
+    pub term: &'a Term,
+    pub settings: &'a Settings,
+    pub clock: &'a Clock,
+}
+
+impl World<'_> {
+    /// A notice is acted on whatever the state of the watches. Nothing voluntary is: a node that
+    /// looks broken in a stale cache may long since have recovered.
+    fn is_current(&self) -> bool {
+        self.fleet.feeds.are_current() && self.term.feeds.are_current()
+    }
+
+    /// What is not in the caches does not exist, or has only just begun to.
+    fn is_listed(&self) -> bool {
+        self.fleet.feeds.are_listed() && self.term.feeds.are_listed()
+    }
+}
+
+pub fn lead(world: World) -> Plan {
+    let mut plan = Plan::default();
+    let repairs = health::nominate(world, &mut plan);
+    let departures = departures::gather(world, repairs, &mut plan);
+    let mut slots = slots::Slots::count(world, &departures);
+    policy::report(world, &slots, &mut plan);
+    for departure in &departures {
+        if executor::awaits_deletion(world, departure) {
+            continue;
+        }
+        executor::execute(world, departure, &mut plan);
+        if !executor::awaits_pods(world, departure) {
+            record::keep(world, departure, &mut slots, &mut plan);
+            announce::departure(world, departure, &mut plan);
+        }
+    }
+    notice::clear_lapsed(world, &mut plan);
+    record::remove_old(world, &mut plan);
+    announce::the_rest(world, &mut plan);
+    plan
+}

@@ -1,0 +1,107 @@
+//! Keeps each departure's Retirement: makes it, writes its status, and removes it in the end.
+
+use lastcall::resources::{Phase, Reason, RetirementSpec, RetirementStatus};
+
+use super::conditions::condition;
+use super::departure::Departure;
+use super::slots::Slots;
+use super::status::{advance, end, machine_ref};
+use super::{Action, Plan, World, course};
+use crate::state::stored::{RETIREMENT, Retirement, readable};
+
+pub fn keep(world: World, departure: &Departure, slots: &mut Slots, plan: &mut Plan) {
+    let Some(record) = departure.record else { return nominate(world, departure, plan) };
+    if let Some(course) = course::next(world, departure, record, slots) {
+        write(world, record, advance(world, departure, record, course), plan);
+    }
+}
+
+pub fn close(world: World, record: &Retirement, phase: Phase, message: String, plan: &mut Plan) {
+    if world.is_current() {
+        let mut status = record.status.clone();
+        end(&mut status, phase, message, world.clock.now);
+        write(world, record, status, plan);
+    }
+}
+
+pub fn remove_old(world: World, plan: &mut Plan) {
+    for record in readable(&world.term.retirements) {
+        if world
+            .clock
+            .passed(record.status.finished_at.map(|at| at + world.settings.keep_retirements))
+        {
+            plan.push(Action::RemoveRecord(record.meta.clone()));
+        }
+    }
+}
+
+fn nominate(world: World, departure: &Departure, plan: &mut Plan) {
+    let target = departure.target;
+    let reason = match (departure.mark, &departure.repair, &departure.wish) {
+        (Some(_), ..) if world.is_listed() => Reason::Preempted,
+        _ if !world.is_current() || departure.machine_is_leaving() => return,
+        (_, Some(_), _) => Reason::Unhealthy,
+        (_, _, Some(wish)) => wish.reason,
+        _ => return,
+    };
+    let has_crd = !world.term.missing_kinds.contains(RETIREMENT.name);
+    let Some(subject) = target.subject().filter(|_| has_crd) else { return };
+    if departure.past_record.is_some_and(|past| would_repeat(departure, &past.status)) {
+        return;
+    }
+    // The same whoever nominates, so that there can be only one.
+    let name = format!("{}-{:.8}", subject.stem(), subject.uid);
+    match world.term.retirements.get(&name) {
+        Some(Ok(past)) if past.status.finished_at.is_some() => {
+            plan.push(Action::RemoveRecord(past.meta.clone()));
+        }
+        Some(_) => {}
+        None => {
+            let spec = RetirementSpec {
+                node_name: target.node.map(|node| node.meta.name.clone()),
+                machine: target.node.is_none().then(|| machine_ref(subject)),
+                uid: Some(subject.uid.clone()),
+                reason,
+                ..RetirementSpec::default()
+            };
+            let deadline = departure.mark.map(|mark| mark.deadline);
+            plan.push_by(deadline, Action::Nominate { name, spec: Box::new(spec) });
+        }
+    }
+}
+
+/// Whether a new Retirement would end just as the last one did.
+fn would_repeat(departure: &Departure, past: &RetirementStatus) -> bool {
+    let target = departure.target;
+    let is_refused = departure.notice().is_none() && target.refusal.is_some();
+    let is_over =
+        target.node.is_some_and(|node| node.gone_at.is_some()) && departure.mark.is_some();
+    past.machine_deleted_at.is_some()
+        || (is_refused && past.phase == Some(Phase::Refused))
+        || (is_over && past.notice.is_some())
+}
+
+fn write(world: World, record: &Retirement, mut status: RetirementStatus, plan: &mut Plan) {
+    status.reason.get_or_insert(record.spec.reason);
+    status.node_name = status.node_name.or_else(|| record.spec.node_name.clone());
+    let steps = [
+        ("Drained", status.drained_at),
+        ("MachineDeleted", status.machine_deleted_at),
+        ("Finished", status.finished_at),
+    ];
+    let conditions = steps.map(|(step, at)| {
+        let reason = if at.is_some() { step } else { "NotYet" };
+        condition(step, at.is_some(), reason, String::new(), at.unwrap_or(record.meta.created))
+    });
+    status.conditions = conditions.into();
+    if status != record.status {
+        let old = &record.status;
+        let starts_repair = status.reason == Some(Reason::Unhealthy)
+            && status.drain_started_at.is_some()
+            && (old.reason != status.reason || old.drain_started_at.is_none());
+        let admits = starts_repair || (status.admitted_at.is_some() && old.admitted_at.is_none());
+        let deadline = status.deadline.filter(|at| *at > world.clock.now);
+        let (retirement, status) = (record.meta.clone(), Box::new(status));
+        plan.push_by(deadline, Action::Record { retirement, status, admits });
+    }
+}

@@ -1,0 +1,170 @@
+//! How many machines may be leaving at once.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use lastcall::fleet::target::{Refusal, Target};
+
+use super::World;
+use super::departure::Departure;
+use crate::state::stored::{Policy, readable};
+
+/// Repairs count only each other, so that a held node never keeps a broken one waiting.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    Voluntary,
+    Repair,
+}
+
+pub struct Slots<'a> {
+    /// `--max-retiring`, then each policy's.
+    budgets: Vec<Budget<'a>>,
+    /// For each owner, how many of its Machines have no Node yet.
+    booting: HashMap<&'a str, usize>,
+}
+
+pub struct Budget<'a> {
+    pub policy: Option<&'a Policy>,
+    pub nodes: usize,
+    limit: usize,
+    pub leaving: usize,
+    repairing: usize,
+}
+
+/// What a Retirement waits for.
+pub enum Full<'a> {
+    Budget(Option<&'a Policy>),
+    ReplacementBooting,
+}
+
+impl<'a> Slots<'a> {
+    pub fn count(world: World<'a>, departures: &[Departure<'a>]) -> Self {
+        let policies = readable(&world.term.policies).map(Some);
+        let budgets =
+            std::iter::once(None).chain(policies).map(|policy| Budget::new(world, policy));
+        let mut slots = Self { budgets: budgets.collect(), booting: HashMap::new() };
+        for departure in departures {
+            for lane in [Lane::Voluntary, Lane::Repair] {
+                if occupies(world, departure, lane) {
+                    slots.occupy(departure.target, lane);
+                }
+            }
+        }
+        for machine in world.fleet.machines().filter(|it| !it.is_leaving() && !it.facts.failed) {
+            if let (Some(owner), None) = (&machine.facts.owner, &machine.facts.node_name) {
+                *slots.booting.entry(owner).or_default() += 1;
+            }
+        }
+        slots
+    }
+
+    pub fn budgets(&self) -> &[Budget<'a>] {
+        &self.budgets
+    }
+
+    pub fn take(
+        &mut self,
+        world: World,
+        departure: &Departure,
+        lane: Lane,
+    ) -> Result<(), Full<'a>> {
+        let target = departure.target;
+        let admission_sent = departure.record.is_some_and(|it| world.term.may_be_admitted(it));
+        if target.present_node().is_none() || admission_sent {
+            return Ok(());
+        }
+        // A slot frees when a Machine has gone, which is before its replacement can take any pod.
+        let owner = target.machine.and_then(|machine| machine.facts.owner.as_deref());
+        let booting =
+            owner.and_then(|owner| self.booting.get(owner)).filter(|_| !departure.is_forced());
+        let itself = usize::from(occupies(world, departure, lane));
+        for budget in self.budgets.iter().filter(|budget| budget.covers(target)) {
+            let (others, limit) = match lane {
+                Lane::Voluntary => (budget.leaving - itself, budget.limit),
+                // A policy can pause the rotation of healthy nodes without pausing repairs.
+                Lane::Repair if budget.policy.is_some() => (budget.repairing, budget.limit.max(1)),
+                Lane::Repair => (budget.repairing, budget.limit),
+            };
+            if others >= limit {
+                return Err(Full::Budget(budget.policy));
+            }
+            if lane == Lane::Voluntary && booting.is_some_and(|booting| others + booting >= limit) {
+                return Err(Full::ReplacementBooting);
+            }
+        }
+        if lane == Lane::Repair {
+            self.occupy(target, Lane::Repair);
+        }
+        if !occupies(world, departure, Lane::Voluntary) {
+            self.occupy(target, Lane::Voluntary);
+        }
+        Ok(())
+    }
+
+    fn occupy(&mut self, target: Target, lane: Lane) {
+        for budget in self.budgets.iter_mut().filter(|budget| budget.covers(target)) {
+            match lane {
+                Lane::Voluntary => budget.leaving += 1,
+                Lane::Repair => budget.repairing += 1,
+            }
+        }
+    }
+}
+
+fn occupies(world: World, departure: &Departure, lane: Lane) -> bool {
+    let target = departure.target;
+    let is_there = match target.machine {
+        Some(machine) => machine.gone_at.is_none() && machine.facts.node_name.is_some(),
+        None => target.present_node().is_some() && !departure.machine_is_leaving(),
+    };
+    if !is_there || target.refusal == Some(Refusal::OtherCluster) {
+        return false;
+    }
+    let admission_sent = departure.record.is_some_and(|it| world.term.may_be_admitted(it));
+    match lane {
+        Lane::Voluntary => {
+            admission_sent
+                || departure.is_admitted()
+                || departure.mark.is_some()
+                || departure.machine_is_leaving()
+                || target.node.is_some_and(|node| node.cordoned_at.is_some())
+        }
+        // Past its deadline a repair is stuck on something that is not ours, and yields its slot.
+        Lane::Repair if departure.is_being_repaired() => {
+            !world.clock.passed(departure.status().and_then(|status| status.deadline))
+        }
+        Lane::Repair => admission_sent,
+    }
+}
+
+impl<'a> Budget<'a> {
+    fn new(world: World, policy: Option<&'a Policy>) -> Self {
+        let (amount, nodes) = match policy {
+            None => (world.settings.max_retiring, world.fleet.nodes().len()),
+            Some(Policy { spec, .. }) => {
+                let selected =
+                    world.fleet.nodes().filter(|it| spec.node_selector.matches(&it.labels));
+                (spec.budget, selected.count())
+            }
+        };
+        Self { policy, nodes, limit: amount.budget_of(nodes), leaving: 0, repairing: 0 }
+    }
+
+    fn covers(&self, target: Target) -> bool {
+        self.policy.is_none_or(|policy| {
+            target.node.is_some_and(|node| policy.spec.node_selector.matches(&node.labels))
+        })
+    }
+}
+
+impl fmt::Display for Full<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Budget(None) => f.write_str("a slot within --max-retiring"),
+            Self::Budget(Some(policy)) => write!(f, "a slot in the budget of {}", policy.meta),
+            Self::ReplacementBooting => {
+                f.write_str("new Machines of the same owner to get their Nodes")
+            }
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! A Retirement's status: the course that it takes, and how far it has come.
+
+use jiff::Timestamp;
+use lastcall::fleet::object::Meta;
+use lastcall::fleet::target::Refusal;
+use lastcall::resources::{MachineRef, Phase, Reason, RetirementStatus};
+
+use super::clock::earliest;
+use super::course::{self, Course};
+use super::departure::Departure;
+use super::{World, holds};
+use crate::state::stored::Retirement;
+
+pub fn advance(
+    world: World,
+    departure: &Departure,
+    record: &Retirement,
+    course: Course,
+) -> RetirementStatus {
+    let now = world.clock.now;
+    let mut status = record.status.clone();
+    match course {
+        Course::Queued { waiting_for } => {
+            let RetirementStatus { node_name, node_uid, machine, machine_uid, .. } = status;
+            status = RetirementStatus {
+                node_name,
+                node_uid,
+                machine,
+                machine_uid,
+                ..Default::default()
+            };
+            (status.reason, status.nominated_by) = match (&departure.repair, &departure.wish) {
+                (Some(repair), _) => (Some(Reason::Unhealthy), Some(repair.nominator.clone())),
+                (_, Some(wish)) => (Some(wish.reason), wish.nominator.clone()),
+                _ => (None, None),
+            };
+            wait(&mut status, Phase::Waiting, &waiting_for);
+        }
+        Course::Cordoned { wish, due_at, waiting_for } => {
+            (status.reason, status.nominated_by) = (Some(wish.reason), wish.nominator.clone());
+            status.admitted_at.get_or_insert(now);
+            status.due_at = due_at;
+            status.deadline = due_at.and_then(|due_at| course::deadline(departure, record, due_at));
+            status.drain_started_at = None;
+            wait(&mut status, Phase::Waiting, &waiting_for);
+        }
+        Course::Retire { wish, due_at } => {
+            (status.reason, status.nominated_by) = (Some(wish.reason), wish.nominator.clone());
+            status.deadline = course::deadline(departure, record, due_at);
+            begin(&mut status, due_at, now);
+            follow(world, departure, record, &mut status);
+        }
+        Course::Repair(repair) => {
+            (status.reason, status.nominated_by) =
+                (Some(Reason::Unhealthy), Some(repair.nominator.clone()));
+            status.deadline = earliest([status.deadline, Some(now + repair.drain_timeout)]);
+            begin(&mut status, now, now);
+            follow(world, departure, record, &mut status);
+        }
+        Course::Preempt(mark) => {
+            (status.reason, status.nominated_by) = (Some(Reason::Preempted), None);
+            (status.notice, status.deadline) = (Some(mark.event.clone()), Some(mark.deadline));
+            status.noticed_at.get_or_insert(mark.noticed_at());
+            status.drain_started_at.get_or_insert(now);
+            follow(world, departure, record, &mut status);
+        }
+        Course::Follow => {
+            // A deadline can still be brought forward, to end a drain that is stuck.
+            let asked =
+                status.due_at.and_then(|due_at| course::deadline(departure, record, due_at));
+            status.deadline = earliest([status.deadline, asked]);
+            follow(world, departure, record, &mut status);
+        }
+        Course::End(phase, message) => {
+            if let Some(mark) = departure.mark {
+                (status.notice, status.noticed_at) =
+                    (Some(mark.event.clone()), Some(mark.noticed_at()));
+            }
+            end(&mut status, phase, message, now);
+        }
+    }
+    note_target(departure, &mut status);
+    status
+}
+
+fn begin(status: &mut RetirementStatus, due_at: Timestamp, now: Timestamp) {
+    status.admitted_at.get_or_insert(now);
+    status.due_at.get_or_insert(due_at);
+    status.drain_started_at.get_or_insert(now);
+}
+
+fn wait(status: &mut RetirementStatus, phase: Phase, waiting_for: &str) {
+    (status.phase, status.message) = (Some(phase), Some(format!("Waiting for {waiting_for}")));
+}
+
+pub fn end(status: &mut RetirementStatus, phase: Phase, message: String, now: Timestamp) {
+    (status.phase, status.message, status.finished_at) = (Some(phase), Some(message), Some(now));
+}
+
+/// Binds the record to what it is about, the first time that each is seen.
+fn note_target(departure: &Departure, status: &mut RetirementStatus) {
+    if let Some(node) = departure.target.node {
+        status.node_name.get_or_insert_with(|| node.meta.name.clone());
+        status.node_uid.get_or_insert_with(|| node.meta.uid.clone());
+        if status.admitted_at.or(status.noticed_at).is_some() {
+            status.cordoned_at = status.cordoned_at.or(node.cordoned_at);
+        }
+    }
+    if let Some(machine) = departure.target.machine {
+        status.machine.get_or_insert_with(|| machine_ref(&machine.meta));
+        status.machine_uid.get_or_insert_with(|| machine.meta.uid.clone());
+    }
+}
+
+/// Notes how far the drain and the deletion have come.
+fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut RetirementStatus) {
+    let (target, now) = (departure.target, world.clock.now);
+    let vanished =
+        status.machine_uid.as_ref().is_some_and(|uid| world.fleet.machine(uid).is_none());
+    let deleted_at =
+        target.machine.and_then(|machine| machine.deleted_at).or(vanished.then_some(now));
+    status.machine_deleted_at = status.machine_deleted_at.or(deleted_at);
+    if let Some(pods) = departure.pods {
+        status.pods = world.term.inherited_fates(record).plus(&pods.fates);
+        status.pods.remaining = pods.remaining().count().try_into().unwrap_or(i32::MAX);
+        status.drained_at =
+            departure.is_empty().then(|| status.drained_at.unwrap_or(pods.last_left_at));
+    }
+
+    let is_deleted = status.machine_deleted_at.is_some();
+    let is_ours_to_drain =
+        departure.mark.is_some() || status.drain_started_at.is_some() && status.notice.is_none();
+    let is_draining = is_ours_to_drain
+        && target.present_node().is_some()
+        && status.drained_at.is_none()
+        && !world.clock.passed(status.deadline);
+    let refusal = target.refusal.filter(|refusal| !is_deleted && *refusal != Refusal::NoMachine);
+    let phase = if refusal.is_some() { Phase::Refused } else { Phase::Done };
+    if is_draining {
+        wait(status, Phase::Draining, &what_keeps_the_drain(world, departure));
+    } else if target.deletable().is_some()
+        && (is_ours_to_drain && (departure.mark.is_none() || target.present_node().is_some()))
+    {
+        wait(status, Phase::Draining, "the Machine's deletion to be accepted");
+    } else if is_deleted && target.present_machine().is_some() {
+        wait(status, phase, "the machine API to remove the Machine");
+    } else if is_deleted {
+        end(status, phase, "The Machine is gone".into(), now);
+    } else if target.present_node().is_none() {
+        end(status, phase, "The Node is gone".into(), now);
+    } else if let Some(refusal) = refusal {
+        status.phase = Some(phase);
+        status.message = Some(format!("Drained, but not deleted: {refusal}"));
+    } else {
+        wait(status, phase, "the Node to be removed: it has no Machine to delete");
+    }
+}
+
+fn what_keeps_the_drain(world: World, departure: &Departure) -> String {
+    let Some(pods) = departure.pods else { return "its pods to stop".into() };
+    let holds = departure.drain(world).map(|drain| departure.holds(world, drain));
+    if let Some(hold) = holds::longest(&holds.unwrap_or_default()) {
+        return hold.to_string();
+    }
+    match (pods.running().find(|pod| pods.is_blocked(pod)), pods.remaining().count()) {
+        (Some(pod), _) => {
+            format!("the eviction of {}, which is refused (a PodDisruptionBudget?)", pod.meta)
+        }
+        (None, 1) => "1 pod to stop".into(),
+        (None, count) => format!("{count} pods to stop"),
+    }
+}
+
+pub fn machine_ref(machine: &Meta) -> MachineRef {
+    MachineRef { namespace: machine.namespace.clone(), name: machine.name.clone() }
+}

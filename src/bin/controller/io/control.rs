@@ -1,0 +1,175 @@
+//! The loop that owns the state: take in what has changed, delete first, then lead.
+
+use std::future::pending;
+use std::pin::pin;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::fleet::Fleet;
+use tokio::sync::watch;
+use tokio::time::{Instant, interval, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::Connection;
+use super::inbox::Inbox;
+use super::leader::Leader;
+use super::lease::Candidate;
+use super::queue::Queue;
+use super::sources::watch_fleet;
+use crate::decide::{Settings, notice};
+use crate::options::Options;
+
+const MOST_DELETIONS_AT_ONCE: usize = 32;
+/// The leader's work waits for a backlog of deletions only while that keeps moving.
+const DELETIONS_HAVE_STALLED_AFTER: Duration = Duration::from_secs(1);
+/// Long enough to record a drain that has just stopped this very pod.
+const FINISH_WITHIN: Duration = Duration::from_secs(2);
+
+pub enum Ended {
+    Stopped,
+    /// This has changed, and calls for a new connection.
+    Outdated(&'static str),
+}
+
+struct Replica<'a> {
+    connection: Connection,
+    options: &'a Options,
+    settings: Settings,
+    fleet: Fleet,
+    inbox: Inbox<Fleet>,
+    deletions: Queue,
+    deletions_moved_at: Instant,
+    leads_until: watch::Receiver<Instant>,
+    leader: Option<Leader>,
+}
+
+pub async fn control(
+    connection: Connection,
+    options: &Options,
+    readiness: &watch::Sender<Result<(), String>>,
+    stop: &CancellationToken,
+) -> anyhow::Result<Ended> {
+    let (tell_lease, leads_until) = watch::channel(Instant::now());
+    let mut replica = Replica::new(connection.clone(), options, leads_until);
+    let mut watches =
+        pin!(watch_fleet(connection.clone(), options.clone(), replica.inbox.mailer.clone()));
+
+    let resign = CancellationToken::new();
+    let Settings { namespace, pod_name, .. } = replica.settings.clone();
+    let campaign =
+        Candidate::new(connection.nodes, &namespace, pod_name).campaign(tell_lease, resign.clone());
+    // A dry run must not keep the real controller from leading.
+    let campaign = (!options.dry_run).then(|| AbortOnDropHandle::new(tokio::spawn(campaign)));
+
+    let mut housekeeping = interval(Duration::from_mins(1));
+    let ended = loop {
+        tokio::select! {
+            ended = &mut watches => break ended,
+            () = stop.cancelled() => break Ok(Ended::Stopped),
+            _ = housekeeping.tick() => replica.fleet.forget_the_gone(Timestamp::now()),
+            () = replica.listen() => replica.work(),
+        }
+        let _ = readiness.send(replica.fleet.feeds.readiness());
+    };
+
+    let _ = timeout(FINISH_WITHIN, replica.finish()).await;
+    drop(replica);
+    connection.metrics.set_leading(false);
+    resign.cancel();
+    if let Some(campaign) = campaign {
+        campaign.await?;
+    }
+    ended
+}
+
+impl<'a> Replica<'a> {
+    fn new(
+        connection: Connection,
+        options: &'a Options,
+        leads_until: watch::Receiver<Instant>,
+    ) -> Self {
+        Self {
+            settings: options.settings(connection.nodes.client.default_namespace()),
+            fleet: Fleet::new(Timestamp::now()),
+            inbox: Inbox::new(),
+            deletions: Queue::new(connection.clone(), MOST_DELETIONS_AT_ONCE),
+            deletions_moved_at: Instant::now(),
+            leader: None,
+            connection,
+            options,
+            leads_until,
+        }
+    }
+
+    fn work(&mut self) {
+        if !self.deletions.has_backlog() {
+            self.deletions_moved_at = Instant::now();
+        }
+        self.deletions.plan(|clock| notice::deletions(&self.fleet, &self.settings, clock).steps);
+        self.deletions.start(|_| {});
+
+        self.follow_the_lease();
+        let must_wait = self.leader_waits_until().is_some();
+        if let Some(leader) = self.leader.as_mut().filter(|_| !must_wait) {
+            leader.work(&self.fleet, &self.settings);
+        }
+    }
+
+    fn leader_waits_until(&self) -> Option<Instant> {
+        let until = self.deletions_moved_at + DELETIONS_HAVE_STALLED_AFTER;
+        (self.deletions.has_backlog() && Instant::now() < until).then_some(until)
+    }
+
+    fn follow_the_lease(&mut self) {
+        let holds_lease = self.options.dry_run || Instant::now() < *self.leads_until.borrow();
+        let leads = holds_lease && self.fleet.has_listed_nodes();
+        if leads != self.leader.is_some() {
+            tracing::info!("{}", if leads { "now leading" } else { "no longer leading" });
+            self.leader = leads.then(|| Leader::new(self.connection.clone(), self.options));
+            self.connection.metrics.set_leading(leads);
+        }
+    }
+
+    /// Waits until there may be work.
+    async fn listen(&mut self) {
+        let mut alarm = self.deletions.next_plan_at();
+        if let Some(leader) = &self.leader {
+            alarm = alarm.min(self.leader_waits_until().unwrap_or(leader.queue.next_plan_at()));
+            if !self.options.dry_run {
+                alarm = alarm.min(*self.leads_until.borrow());
+            }
+        }
+        let leader_has_news = async {
+            match &mut self.leader {
+                Some(leader) => leader.listen().await,
+                None => pending().await,
+            }
+        };
+        tokio::select! {
+            () = self.inbox.deliver(&mut self.fleet) => {
+                self.deletions.outdate();
+                if let Some(leader) = &mut self.leader {
+                    leader.queue.outdate();
+                }
+            }
+            finished = self.deletions.finished() => {
+                if finished.is_none_or(|(_, result)| result.is_ok()) {
+                    self.deletions_moved_at = Instant::now();
+                }
+            }
+            () = leader_has_news => {}
+            Ok(()) = self.leads_until.changed() => {}
+            () = sleep_until(alarm) => {}
+        }
+    }
+
+    async fn finish(&mut self) {
+        while !self.deletions.is_idle()
+            || self.leader.as_ref().is_some_and(|it| !it.queue.is_idle())
+        {
+            self.listen().await;
+            self.work();
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! Watches hand their changes to the one owner of the state, which therefore needs no lock.
+
+use std::fmt::Debug;
+
+use lastcall::fleet::object::Object;
+use serde::de::DeserializeOwned;
+use tokio::sync::mpsc;
+
+use super::watch::{Seen, Source};
+
+type Update<State> = Box<dyn FnOnce(&mut State) + Send>;
+
+pub struct Inbox<State> {
+    receiver: mpsc::UnboundedReceiver<Update<State>>,
+    pub mailer: Mailer<State>,
+}
+
+pub struct Mailer<State>(mpsc::UnboundedSender<Update<State>>);
+
+impl<State> Clone for Mailer<State> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<State> Inbox<State> {
+    pub fn new() -> Self {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        Self { receiver, mailer: Mailer(sender) }
+    }
+
+    /// Waits for an update, and applies all that have come.
+    pub async fn deliver(&mut self, state: &mut State) {
+        let mut updates = Vec::new();
+        self.receiver.recv_many(&mut updates, usize::MAX).await;
+        updates.into_iter().for_each(|update| update(state));
+    }
+}
+
+impl<State: 'static> Mailer<State> {
+    pub fn send(&self, update: impl FnOnce(&mut State) + Send + 'static) {
+        let _ = self.0.send(Box::new(update));
+    }
+
+    /// Objects are trimmed by `read` as they arrive, so that no queue holds them whole.
+    pub async fn mirror<Spec, Status, T: Send + 'static>(
+        self,
+        source: Source,
+        read: impl Fn(Object<Spec, Status>) -> T,
+        apply: impl Fn(&mut State, Seen<T>) + Clone + Send + 'static,
+    ) where
+        Object<Spec, Status>: DeserializeOwned + Clone + Debug + Send + 'static,
+    {
+        let tell = |seen: Seen<_>| {
+            let (seen, apply) = (seen.map(&read), apply.clone());
+            self.send(move |state| apply(state, seen));
+        };
+        source.watch(tell).await;
+    }
+}

@@ -1,0 +1,154 @@
+//! One term as leader: its own watches, its own queue. Dropping it ends them all.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use lastcall::fleet::Change;
+use lastcall::fleet::Fleet;
+use lastcall::fleet::feeds::Health;
+use lastcall::fleet::object::{Kind, Uid};
+use lastcall::fleet::pod::{POD, Pod};
+use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::connection::Connection;
+use super::inbox::Inbox;
+use super::queue::Queue;
+use super::watch::{Seen, Source};
+use crate::decide::{self, PodWatch, Settings, World};
+use crate::options::{Feature, Options};
+use crate::state::stored::{HEALTH_CHECK, POLICY, RETIREMENT, Reading, Stored, shelve};
+use crate::state::term::Term;
+
+const MOST_CALLS_AT_ONCE: usize = 48;
+const MOST_POD_LISTS_AT_ONCE: usize = 16;
+
+pub struct Leader {
+    pub queue: Queue,
+    connection: Connection,
+    term: Term,
+    inbox: Inbox<Term>,
+    watches: Vec<AbortOnDropHandle<()>>,
+    pod_watches: HashMap<Uid, AbortOnDropHandle<()>>,
+    pod_lists: Arc<Semaphore>,
+}
+
+impl Leader {
+    pub fn new(connection: Connection, options: &Options) -> Self {
+        let mut leader = Self {
+            queue: Queue::new(connection.clone(), MOST_CALLS_AT_ONCE),
+            connection,
+            term: Term::default(),
+            inbox: Inbox::new(),
+            watches: Vec::new(),
+            pod_watches: HashMap::new(),
+            pod_lists: Arc::new(Semaphore::new(MOST_POD_LISTS_AT_ONCE)),
+        };
+        leader.watch(&RETIREMENT, Term::apply_retirement);
+        if options.has(Feature::HealthChecks) {
+            leader.watch(&HEALTH_CHECK, |term, change| shelve(&mut term.health_checks, change));
+        }
+        if options.has(Feature::RetirementPolicies) {
+            leader.watch(&POLICY, |term, change| shelve(&mut term.policies, change));
+        }
+        leader
+    }
+
+    /// Plans if that is due, and begins what there is room for.
+    pub fn work(&mut self, fleet: &Fleet, settings: &Settings) {
+        self.term.missing_nodes.retain(|machine| fleet.misses_node(machine));
+        let mut watch_pods = None;
+        self.queue.plan(|clock| {
+            let plan = decide::lead(World { fleet, term: &self.term, settings, clock });
+            watch_pods = Some(plan.watch_pods);
+            plan.steps
+        });
+        if let Some(wanted) = watch_pods {
+            self.watch_pods_of(&wanted);
+        }
+        self.queue.start(|action| self.term.sending(action));
+    }
+
+    /// Waits for news from a watch or a call.
+    pub async fn listen(&mut self) {
+        tokio::select! {
+            () = self.inbox.deliver(&mut self.term) => self.queue.outdate(),
+            finished = self.queue.finished() => {
+                if let Some((action, result)) = finished {
+                    self.term.finished(&action, &result);
+                }
+            }
+        }
+    }
+
+    fn watch<Spec, Status>(
+        &mut self,
+        kind: &'static Kind,
+        apply: fn(&mut Term, Change<Reading<Spec, Status>>),
+    ) where
+        Spec: DeserializeOwned + Send + 'static,
+        Status: DeserializeOwned + Default + Send + 'static,
+    {
+        self.term.feeds.set(kind.to_string(), Health::Listing);
+        let source = Source::new(&self.connection.nodes, kind);
+        let read = move |object| Stored::read(kind, object);
+        let watch = self.inbox.mailer.clone().mirror(source, read, move |term, seen| match seen {
+            Seen::Change(change) => apply(term, change),
+            Seen::Health(health) => {
+                if health == Health::Current {
+                    term.missing_kinds.remove(kind.name);
+                }
+                term.feeds.set(kind.to_string(), health);
+            }
+            Seen::NoSuchKind => {
+                if term.missing_kinds.insert(kind.name) {
+                    tracing::warn!("the CRD {kind} is not installed; notices are still acted on");
+                }
+                term.feeds.set(kind.to_string(), Health::Current);
+            }
+        });
+        self.watches.push(AbortOnDropHandle::new(tokio::spawn(watch)));
+    }
+
+    fn watch_pods_of(&mut self, wanted: &[PodWatch]) {
+        let uids: HashSet<_> = wanted.iter().map(|watch| &watch.node.meta.uid).collect();
+        self.pod_watches.retain(|uid, _| uids.contains(uid));
+        self.term.pods.retain(|uid, _| uids.contains(uid));
+        for watch in wanted {
+            let uid = &watch.node.meta.uid;
+            if watch.node.gone_at.is_some() {
+                // Its name may be another Node's by now.
+                self.pod_watches.remove(uid);
+            } else if !self.pod_watches.contains_key(uid) {
+                self.term.pods.entry(uid.clone()).or_default();
+                let task = tokio::spawn(self.pod_watch(watch));
+                self.pod_watches.insert(uid.clone(), AbortOnDropHandle::new(task));
+            }
+        }
+    }
+
+    fn pod_watch(&self, PodWatch { node, may_lag }: &PodWatch) -> impl Future<Output = ()> + use<> {
+        let mut source = Source::new(&self.connection.nodes, &POD);
+        source.config = source.config.fields(&format!("spec.nodeName={}", node.meta.name));
+        if *may_lag {
+            source.config = source.config.any_semantic();
+        }
+        let (mailer, pod_lists) = (self.inbox.mailer.clone(), self.pod_lists.clone());
+        let node: Arc<str> = node.meta.uid.as_str().into();
+        async move {
+            let mut place = pod_lists.acquire().await.ok();
+            let tell = |seen: Seen<_>| {
+                place.take();
+                let (seen, node) = (seen.map(Pod::read), node.clone());
+                mailer.send(move |term| match seen {
+                    Seen::Change(change) => term.apply_pod(&node, change, Timestamp::now()),
+                    Seen::Health(Health::Current) => term.pods_listed(&node, Timestamp::now()),
+                    Seen::Health(_) | Seen::NoSuchKind => {}
+                });
+            };
+            source.watch(tell).await;
+        }
+    }
+}

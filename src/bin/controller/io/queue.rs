@@ -1,0 +1,209 @@
+//! Works through the latest plan: the most urgent step first, a bounded number at once, none twice.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::api::ApiError;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::connection::Connection;
+use super::log;
+use super::perform::perform;
+use crate::decide::{Action, Clock, Step};
+
+/// A node whose calls hang can take up only this many of the places.
+const MOST_PER_NODE: usize = 8;
+/// A step that succeeded stays in the plan until the watch shows it. One that is still there
+/// after this long has been undone, and is due again.
+const WAIT_FOR_THE_WATCH: Duration = Duration::from_secs(5);
+const FIRST_RETRY: Duration = Duration::from_millis(50);
+const SLOWEST_RETRY_NEAR_A_DEADLINE: Duration = Duration::from_secs(1);
+const SLOWEST_RETRY: Duration = Duration::from_secs(10);
+const LONGEST_RETRY_AFTER: Duration = Duration::from_mins(1);
+/// Alarms are set by the wall clock, which may jump.
+const LONGEST_SLEEP: Duration = Duration::from_secs(30);
+
+pub struct Queue {
+    connection: Connection,
+    most_at_once: usize,
+    waiting: VecDeque<Waiting>,
+    running: JoinSet<(Waiting, Result<(), ApiError>)>,
+    running_per_node: HashMap<String, usize>,
+    history: HashMap<u64, History>,
+    /// When the plan is out of date.
+    alarm: Instant,
+    /// Planning takes at most a fifth of the time, however fast the changes come.
+    rest_until: Instant,
+}
+
+struct Waiting {
+    key: u64,
+    is_retry: bool,
+    step: Step,
+}
+
+#[derive(Default)]
+struct History {
+    is_running: bool,
+    failures: u32,
+    /// `None` is never.
+    again_at: Option<Instant>,
+}
+
+impl Queue {
+    pub fn new(connection: Connection, most_at_once: usize) -> Self {
+        Self {
+            connection,
+            most_at_once,
+            waiting: VecDeque::new(),
+            running: JoinSet::new(),
+            running_per_node: HashMap::new(),
+            history: HashMap::new(),
+            alarm: Instant::now(),
+            rest_until: Instant::now(),
+        }
+    }
+
+    /// Something has changed.
+    pub fn outdate(&mut self) {
+        self.alarm = self.alarm.min(Instant::now());
+    }
+
+    pub fn next_plan_at(&self) -> Instant {
+        self.alarm.max(self.rest_until)
+    }
+
+    /// Replaces the steps that have not begun, if a new plan is due.
+    pub fn plan(&mut self, decide: impl FnOnce(&Clock) -> Vec<Step>) {
+        let began = Instant::now();
+        if began < self.next_plan_at() {
+            return;
+        }
+        let clock = Clock::at(Timestamp::now());
+        let steps = decide(&clock);
+        let sleep = clock.alarm().map(|alarm| alarm.duration_since(clock.now).unsigned_abs());
+        self.alarm = began + sleep.unwrap_or(LONGEST_SLEEP).min(LONGEST_SLEEP);
+
+        let mut history = std::mem::take(&mut self.history);
+        let mut waiting = Vec::new();
+        for step in steps {
+            let key = step.action.key();
+            let Some(past) = history.remove(&key) else {
+                if !self.history.contains_key(&key) {
+                    waiting.push(Waiting { key, is_retry: false, step });
+                }
+                continue;
+            };
+            match past.again_at.filter(|_| !past.is_running) {
+                Some(at) if at <= began => waiting.push(Waiting { key, is_retry: true, step }),
+                Some(at) => self.alarm = self.alarm.min(at),
+                None => {}
+            }
+            self.history.insert(key, past);
+        }
+        self.history.extend(history.into_iter().filter(|(_, past)| past.is_running));
+        waiting.sort_by_key(|Waiting { step, is_retry, .. }| {
+            (step.action.priority(), *is_retry, step.deadline.unwrap_or(Timestamp::MAX))
+        });
+        self.waiting = waiting.into();
+        self.rest_until = Instant::now() + began.elapsed() * 4;
+    }
+
+    /// Begins as many steps as there is room for, telling `sending` of each.
+    pub fn start(&mut self, mut sending: impl FnMut(&Action)) {
+        while self.running.len() < self.most_at_once
+            && let Some(next) = self.take_next()
+        {
+            let history = self.history.entry(next.key).or_default();
+            if std::mem::replace(&mut history.is_running, true) {
+                continue;
+            }
+            if let Action::Stop(stop) = &next.step.action {
+                *self.running_per_node.entry(stop.node.clone()).or_default() += 1;
+            }
+            if self.pretends(&next.step.action) {
+                self.running.spawn(async { (next, Ok(())) });
+                continue;
+            }
+            sending(&next.step.action);
+            let connection = self.connection.clone();
+            self.running.spawn(async move {
+                let result = perform(&connection, &next.step.action).await;
+                (next, result)
+            });
+        }
+    }
+
+    fn take_next(&mut self) -> Option<Waiting> {
+        let has_room = |waiting: &Waiting| match &waiting.step.action {
+            Action::Stop(stop) => self.running_per_node.get(&stop.node) < Some(&MOST_PER_NODE),
+            _ => true,
+        };
+        let (first, index) = (self.waiting.front()?, self.waiting.iter().position(has_room)?);
+        let would_overtake =
+            self.waiting[index].step.action.priority() > first.step.action.priority();
+        if would_overtake && !first.is_retry { None } else { self.waiting.remove(index) }
+    }
+
+    fn pretends(&self, action: &Action) -> bool {
+        self.connection.dry_run && !matches!(action, Action::ConfirmMissing { .. })
+    }
+
+    /// Steps that have not been tried even once are waiting for a place.
+    pub fn has_backlog(&self) -> bool {
+        self.waiting.front().is_some_and(|first| !first.is_retry)
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.waiting.is_empty() && self.running.is_empty() && Instant::now() < self.alarm
+    }
+
+    /// Waits for a step to end, and returns it unless it was only pretended.
+    pub async fn finished(&mut self) -> Option<(Action, Result<(), ApiError>)> {
+        let Some(joined) = self.running.join_next().await else {
+            return std::future::pending().await;
+        };
+        let (Waiting { key, step, .. }, result) = joined.expect("a panic ends the process");
+        let Step { action, deadline } = step;
+        if let Action::Stop(stop) = &action
+            && let Some(count) = self.running_per_node.remove(&stop.node).filter(|count| *count > 1)
+        {
+            self.running_per_node.insert(stop.node.clone(), count - 1);
+        }
+
+        let is_pretence = self.pretends(&action);
+        let history = self.history.entry(key).or_default();
+        match &result {
+            Ok(()) => log::success(&action, is_pretence),
+            Err(error) => log::failure(&action, error, history.failures),
+        }
+        self.connection.metrics.performed(&action, &result, is_pretence);
+        let is_final =
+            is_pretence || (matches!(action, Action::Announce(_)) && action.is_settled_by(&result));
+        let pause = match &result {
+            Ok(()) => WAIT_FOR_THE_WATCH,
+            Err(error) => backoff(error, history.failures, deadline),
+        };
+        history.is_running = false;
+        history.failures += u32::from(result.is_err());
+        history.again_at = (!is_final).then(|| Instant::now() + pause);
+        self.outdate();
+        (!is_pretence).then_some((action, result))
+    }
+}
+
+fn backoff(error: &ApiError, failures: u32, deadline: Option<Timestamp>) -> Duration {
+    let is_near = deadline.is_some_and(|deadline| {
+        deadline.duration_since(Timestamp::now()).unsigned_abs() < Duration::from_mins(3)
+    });
+    let slowest = if is_near { SLOWEST_RETRY_NEAR_A_DEADLINE } else { SLOWEST_RETRY };
+    let own = FIRST_RETRY.saturating_mul(2u32.saturating_pow(failures)).min(slowest);
+    match error {
+        ApiError::Refused { retry_after: Some(asked), .. } => {
+            own.max(*asked).min(LONGEST_RETRY_AFTER)
+        }
+        _ => own,
+    }
+}

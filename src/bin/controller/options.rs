@@ -1,0 +1,142 @@
+//! The controller's flags.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use lastcall::duration;
+use lastcall::endpoints::Listen;
+use lastcall::process::Logging;
+use lastcall::resources::Amount;
+
+use crate::decide::Settings;
+
+/// Deletes the Machine behind a node that has a termination notice, and drains the node in time
+#[derive(Clone, Debug, clap::Parser)]
+#[command(name = "lastcall-controller", version)]
+pub struct Options {
+    /// The cluster of the nodes [default: the pod's service account]
+    #[arg(long, env = "KUBECONFIG", value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
+
+    /// Which API's machines to delete
+    #[arg(long, env = "LASTCALL_MACHINE_API", default_value = "auto", value_name = "API")]
+    pub machine_api: ApiChoice,
+
+    /// The management cluster, if the Machines live there
+    #[arg(long, env = "LASTCALL_MACHINE_KUBECONFIG", value_name = "FILE")]
+    pub machine_kubeconfig: Option<PathBuf>,
+
+    /// Look for Machines in this namespace only
+    #[arg(long, env = "LASTCALL_MACHINE_NAMESPACE", value_name = "NAME", value_parser = name)]
+    pub machine_namespace: Option<String>,
+
+    /// Look only at this Cluster's Machines (Cluster API)
+    #[arg(long, env = "LASTCALL_CLUSTER_NAME", value_name = "NAME", value_parser = name)]
+    pub cluster_name: Option<String>,
+
+    /// How many machines may be leaving before voluntary retirements wait; never delays a notice
+    #[arg(
+        long,
+        env = "LASTCALL_MAX_RETIRING",
+        default_value = "10%",
+        value_name = "COUNT|PERCENT"
+    )]
+    max_retiring: Amount,
+
+    /// Never delete a pod that a PodDisruptionBudget holds, even if the machine then dies under it
+    #[arg(long, env = "LASTCALL_RESPECT_BUDGETS_ALWAYS")]
+    respect_budgets_always: bool,
+
+    /// How long load balancers get to drop a node before its pods stop; a deadline cuts it short
+    #[arg(long, env = "LASTCALL_LOAD_BALANCER_PAUSE", default_value = "0s")]
+    #[arg(value_name = "DURATION", value_parser = duration::parse)]
+    load_balancer_pause: Duration,
+
+    /// Free the volumes of a node that is silent past its notice's deadline
+    #[arg(long, env = "LASTCALL_OUT_OF_SERVICE_TAINT")]
+    out_of_service_taint: bool,
+
+    /// How long finished Retirements are kept
+    #[arg(long, env = "LASTCALL_KEEP_RETIREMENTS", default_value = "24h")]
+    #[arg(value_name = "DURATION", value_parser = duration::parse)]
+    keep_retirements: Duration,
+
+    /// Features to turn off, with commas between them
+    #[arg(long, env = "LASTCALL_DISABLE", value_delimiter = ',', value_name = "FEATURES")]
+    disable: Vec<Feature>,
+
+    /// Change nothing, and log what would be done
+    #[arg(long, env = "LASTCALL_DRY_RUN")]
+    pub dry_run: bool,
+
+    /// Lift every hook of lastcall's, uncordon the nodes that stay, and exit; for when no controller runs
+    #[arg(long, env = "LASTCALL_CLEAN_UP")]
+    pub clean_up: bool,
+
+    /// Where to serve /metrics, /healthz and /readyz, or off
+    #[arg(
+        long,
+        env = "LASTCALL_LISTEN",
+        default_value = "0.0.0.0:9746",
+        value_name = "ADDRESS:PORT"
+    )]
+    pub listen: Listen,
+
+    /// The controller's own pod, which a drain stops last
+    #[arg(long, env = "POD_NAME", value_name = "NAME", value_parser = name)]
+    pod_name: Option<String>,
+
+    /// The namespace of that pod and of the Lease [default: the kubeconfig's]
+    #[arg(long, env = "POD_NAMESPACE", value_name = "NAME", value_parser = name)]
+    pod_namespace: Option<String>,
+
+    #[command(flatten)]
+    pub logging: Logging,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum ApiChoice {
+    /// Every one that the cluster serves
+    Auto,
+    ClusterApi,
+    Openshift,
+    Karpenter,
+    /// Drain, and delete no machine
+    None,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Feature {
+    HealthChecks,
+    RetirementPolicies,
+    ManualRetirements,
+}
+
+impl Options {
+    pub fn has(&self, feature: Feature) -> bool {
+        !self.disable.contains(&feature)
+    }
+
+    pub fn settings(&self, default_namespace: &str) -> Settings {
+        Settings {
+            max_retiring: self.max_retiring,
+            respect_budgets_always: self.respect_budgets_always,
+            load_balancer_pause: self.load_balancer_pause,
+            out_of_service_taint: self.out_of_service_taint,
+            keep_retirements: self.keep_retirements,
+            manual_retirements: self.has(Feature::ManualRetirements),
+            namespace: self.pod_namespace.as_deref().unwrap_or(default_namespace).to_owned(),
+            pod_name: self.pod_name.clone(),
+        }
+    }
+}
+
+/// These go into paths and selectors.
+fn name(text: &str) -> Result<String, &'static str> {
+    let is_name = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    if (1..=253).contains(&text.len()) && text.bytes().all(is_name) {
+        Ok(text.to_owned())
+    } else {
+        Err("expected a Kubernetes name: lowercase letters, digits, '-' and '.'")
+    }
+}

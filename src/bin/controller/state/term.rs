@@ -1,0 +1,134 @@
+//! What only the leader knows. A new leader starts with none of it, and reads the API afresh.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use http::StatusCode;
+use jiff::Timestamp;
+use lastcall::api::ApiError;
+use lastcall::fleet::Change;
+use lastcall::fleet::feeds::Feeds;
+use lastcall::fleet::object::Uid;
+use lastcall::fleet::pod::Pod;
+use lastcall::resources::PodFates;
+
+use super::node_pods::NodePods;
+use super::stored::{HealthCheck, Policy, Retirement, Shelf, Stored, Unreadable, shelve};
+use crate::decide::{Action, Event, Stop, is_throttling};
+
+/// Past this, which is twice a storm of 500 nodes with 20 pods each, pods get no Event.
+const MOST_UNSENT_EVENTS: usize = 20_000;
+
+#[derive(Debug, Default)]
+pub struct Term {
+    pub feeds: Feeds,
+    /// Those of our kinds whose CRD is not installed.
+    pub missing_kinds: HashSet<&'static str>,
+    pub retirements: Shelf<Retirement>,
+    pub health_checks: Shelf<HealthCheck>,
+    pub policies: Shelf<Policy>,
+    /// By the UID of their Node.
+    pub pods: HashMap<Uid, NodePods>,
+    /// The Machines whose Node the API server itself has said is not there.
+    pub missing_nodes: HashSet<Uid>,
+    /// Events about pods, which are gone by the time that these are sent. By the pod's UID.
+    pub unsent_events: BTreeMap<Uid, Arc<Event>>,
+    /// The fates in each Retirement when this leader first saw it.
+    inherited_fates: HashMap<Uid, PodFates>,
+    /// The version of each Retirement against which an admission has been sent.
+    admissions: HashMap<Uid, String>,
+}
+
+impl Term {
+    pub fn unreadable(&self) -> impl Iterator<Item = &Unreadable> {
+        fn of<T>(shelf: &Shelf<T>) -> impl Iterator<Item = &Unreadable> {
+            shelf.values().filter_map(|item| item.as_ref().err().map(Box::as_ref))
+        }
+        of(&self.retirements).chain(of(&self.health_checks)).chain(of(&self.policies))
+    }
+
+    /// It may hold a slot already, though the cache does not show that yet.
+    pub fn may_be_admitted(&self, retirement: &Retirement) -> bool {
+        self.admissions.get(&retirement.meta.uid) == Some(&retirement.meta.version)
+    }
+
+    pub fn inherited_fates(&self, retirement: &Retirement) -> PodFates {
+        self.inherited_fates.get(&retirement.meta.uid).cloned().unwrap_or_default()
+    }
+
+    pub fn apply_retirement(&mut self, change: Change<Result<Retirement, Box<Unreadable>>>) {
+        match &change {
+            Change::Put(Ok(Stored { meta, status, .. })) => {
+                self.inherited_fates.entry(meta.uid.clone()).or_insert_with(|| status.pods.clone());
+            }
+            Change::Put(Err(_)) => {}
+            Change::Remove { uid, .. } => {
+                self.inherited_fates.remove(uid);
+                self.admissions.remove(uid);
+            }
+        }
+        shelve(&mut self.retirements, change);
+    }
+
+    pub fn apply_pod(&mut self, node: &str, change: Change<Pod>, now: Timestamp) {
+        let confirmed = self.pods.get_mut(node).and_then(|pods| pods.apply(change, now));
+        self.announce(confirmed);
+    }
+
+    pub fn pods_listed(&mut self, node: &str, now: Timestamp) {
+        if let Some(pods) = self.pods.get_mut(node).filter(|pods| !pods.listed) {
+            (pods.listed, pods.last_left_at) = (true, now);
+        }
+    }
+
+    /// Notes an action that is about to be sent.
+    pub fn sending(&mut self, action: &Action) {
+        match action {
+            Action::Record { retirement, admits: true, .. } => {
+                self.admissions.insert(retirement.uid.clone(), retirement.version.clone());
+            }
+            Action::Stop(stop) => {
+                if let Some(pods) = self.pods.get_mut(&stop.node) {
+                    pods.sent(stop);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Notes what came of an action, where no watch will tell.
+    pub fn finished(&mut self, action: &Action, result: &Result<(), ApiError>) {
+        match action {
+            Action::Stop(stop) => self.stop_finished(stop, result),
+            Action::ConfirmMissing { machine, .. } if result.is_ok() => {
+                self.missing_nodes.insert(machine.clone());
+            }
+            Action::Announce(event) if action.is_settled_by(result) => {
+                self.unsent_events.remove(&event.subject.uid);
+            }
+            _ => {}
+        }
+    }
+
+    fn stop_finished(&mut self, stop: &Stop, result: &Result<(), ApiError>) {
+        let Some(pods) = self.pods.get_mut(&stop.node) else { return };
+        let pod = &stop.pod.meta.uid;
+        let Err(error) = result else {
+            let confirmed = pods.confirm(pod);
+            return self.announce(confirmed);
+        };
+        // A pod that is not found may have gone on an earlier try, whose answer was lost.
+        if matches!(error, ApiError::Refused { .. }) && !error.is(StatusCode::NOT_FOUND) {
+            pods.refused(pod);
+        }
+        if !is_throttling(error) {
+            pods.block(pod);
+        }
+    }
+
+    fn announce(&mut self, stop: Option<Stop>) {
+        if let Some(stop) = stop.filter(|_| self.unsent_events.len() < MOST_UNSENT_EVENTS) {
+            self.unsent_events.insert(stop.pod.meta.uid.clone(), Arc::new(stop.event()));
+        }
+    }
+}
