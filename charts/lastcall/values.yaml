@@ -2,6 +2,12 @@
 # controllers, such as OpenShift's health check, act on its condition.
 dryRun: false
 
+# Each does nothing until its first object is made. Turned off, it loses its rights too.
+features:
+  healthChecks: true
+  retirementPolicies: true
+  manualRetirements: true
+
 image:
   # No image is published yet: build the Dockerfile, push it, and name it here.
   repository: lastcall

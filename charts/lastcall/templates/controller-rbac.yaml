@@ -1,29 +1,22 @@
-{{- $api := .Values.controller.machineApi }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: lastcall-controller
   labels: {{- include "lastcall.labels" (list $ "controller") | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [nodes/status, pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, delete]}
-  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
-  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}
-  - {apiGroups: [lastcall.dev], resources: [retirements], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [lastcall.dev], resources: [retirements], verbs: [list, watch, create, delete]}
   - {apiGroups: [lastcall.dev], resources: [retirements/status], verbs: [patch]}
-  {{- if not .Values.controller.managementCluster.secretName }}
-  {{- if has $api (list "auto" "cluster-api") }}
-  - {apiGroups: [cluster.x-k8s.io], resources: [machines], verbs: [list, watch, patch, delete]}
-  - {apiGroups: [cluster.x-k8s.io], resources: [clusters], verbs: [list, watch]}
-  {{- end }}
-  {{- if has $api (list "auto" "openshift") }}
-  - {apiGroups: [machine.openshift.io], resources: [machines], verbs: [list, watch, patch, delete]}
-  {{- end }}
-  {{- if has $api (list "auto" "karpenter") }}
-  - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [list, watch, patch, delete]}
+  {{- range $feature := list "healthChecks" "retirementPolicies" }}
+  {{- if get $.Values.features $feature }}
+  - {apiGroups: [lastcall.dev], resources: [{{ lower $feature }}], verbs: [list, watch]}
+  - {apiGroups: [lastcall.dev], resources: [{{ lower $feature }}/status], verbs: [patch]}
   {{- end }}
   {{- end }}
+  {{- include "lastcall.machineRules" (list $ "list, watch, patch, delete") | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -54,3 +47,16 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lastcall-controller}
 subjects:
   - {kind: ServiceAccount, name: lastcall-controller, namespace: {{ .Release.Namespace }}}
+{{- if .Values.features.manualRetirements }}
+---
+# Bound to nobody. Whoever has it can retire machines, as `lastcall retire` does.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lastcall-retire
+  labels: {{- include "lastcall.labels" (list $ "controller") | nindent 4 }}
+rules:
+  - {apiGroups: [lastcall.dev], resources: [retirements], verbs: [get, list, watch, create, patch, delete]}
+  # Only to find nodes by their labels.
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+{{- end }}

@@ -1,5 +1,4 @@
 {{- $controller := .Values.controller }}
-{{- $management := $controller.managementCluster }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -28,19 +27,7 @@ spec:
       serviceAccountName: lastcall-controller
       # The user is the image's, or the one that OpenShift assigns.
       securityContext: {runAsNonRoot: true}
-      affinity:
-        {{- with $controller.affinity }}
-        {{- toYaml . | nindent 8 }}
-        {{- else }}
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              # All must hold. NotIn holds for a node that lacks the label.
-              - matchExpressions:
-                  {{- range $key, $value := .Values.spotLabels }}
-                  - {key: {{ quote $key }}, operator: NotIn, values: [{{ quote $value }}]}
-                  {{- end }}
-        {{- end }}
+      affinity: {{- include "lastcall.controllerAffinity" . | nindent 8 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -56,11 +43,11 @@ spec:
           command: [/lastcall-controller]
           args:
             - --listen=$(POD_IP):9746
-            - --machine-api={{ $controller.machineApi }}
-            {{- if $management.secretName }}
-            - --machine-kubeconfig=/management-cluster/kubeconfig
-            - --machine-namespace={{ $management.namespace }}
-            - --cluster-name={{ $management.clusterName }}
+            {{- include "lastcall.machineArgs" . | nindent 12 }}
+            {{- range $feature, $isOn := .Values.features }}
+            {{- if not $isOn }}
+            - --disable={{ kebabcase $feature }}
+            {{- end }}
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
@@ -85,12 +72,7 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
-      {{- with $management.secretName }}
-          volumeMounts:
-            - {name: management-cluster, mountPath: /management-cluster, readOnly: true}
-      volumes:
-        - {name: management-cluster, secret: {secretName: {{ quote . }}}}
-      {{- end }}
+      {{- include "lastcall.managementVolume" . | nindent 6 }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
