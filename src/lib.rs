@@ -5,7 +5,9 @@
 #![doc(hidden)]
 
 pub mod api;
+pub mod clock;
 pub mod cloud;
+pub mod drain;
 pub mod duration;
 pub mod endpoints;
 pub mod fleet;
@@ -14,3 +16,4 @@ pub mod machine_api;
 pub mod notice;
 pub mod process;
 pub mod resources;
+pub mod rights;

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub type Uid = String;
 pub type Labels = BTreeMap<String, String>;
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Kind {
     pub group: &'static str,
     pub version: &'static str,

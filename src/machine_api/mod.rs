@@ -1,12 +1,14 @@
 //! One small adapter for each API that stands between a Node and its cloud machine.
 
 mod cluster_api;
+mod discovery;
 mod karpenter;
 mod openshift;
 
 use std::fmt::Debug;
 
 pub use cluster_api::{CLUSTER_NAME_LABEL, ClusterApi, read_cluster};
+pub use discovery::ApiChoice;
 use jiff::Timestamp;
 pub use karpenter::Karpenter;
 pub use openshift::OpenShift;

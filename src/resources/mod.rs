@@ -7,6 +7,7 @@ mod retirement;
 mod retirement_policy;
 mod selector;
 mod span;
+pub mod stored;
 
 pub use amount::Amount;
 pub use health_check::*;

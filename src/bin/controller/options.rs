@@ -5,8 +5,11 @@ use std::time::Duration;
 
 use lastcall::duration;
 use lastcall::endpoints::Listen;
+pub use lastcall::machine_api::ApiChoice;
 use lastcall::process::Logging;
 use lastcall::resources::Amount;
+use lastcall::rights::Duties;
+pub use lastcall::rights::Feature;
 
 use crate::decide::Settings;
 
@@ -94,27 +97,19 @@ pub struct Options {
     pub logging: Logging,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum ApiChoice {
-    /// Every one that the cluster serves
-    Auto,
-    ClusterApi,
-    Openshift,
-    Karpenter,
-    /// Drain, and delete no machine
-    None,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Feature {
-    HealthChecks,
-    RetirementPolicies,
-    ManualRetirements,
-}
-
 impl Options {
     pub fn has(&self, feature: Feature) -> bool {
         !self.disable.contains(&feature)
+    }
+
+    pub fn duties(&self, default_namespace: &str) -> Duties {
+        Duties {
+            namespace: self.settings(default_namespace).namespace,
+            machine_namespace: self.machine_namespace.clone(),
+            disabled: self.disable.clone(),
+            dry_run: self.dry_run,
+            clean_up: self.clean_up,
+        }
     }
 
     pub fn settings(&self, default_namespace: &str) -> Settings {

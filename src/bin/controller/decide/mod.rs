@@ -9,12 +9,10 @@
 
 mod action;
 mod announce;
-mod clock;
 mod conditions;
 mod course;
 mod departure;
 mod departures;
-mod drain;
 mod event;
 mod executor;
 mod health;
@@ -30,13 +28,14 @@ mod tests;
 use std::time::Duration;
 
 pub use action::*;
-pub use clock::Clock;
 pub use departure::reason_label;
 pub use event::{Count, Event};
 pub use executor::leftovers;
+pub use lastcall::clock::Clock;
 use lastcall::fleet::Fleet;
 use lastcall::fleet::object::Meta;
 use lastcall::resources::Amount;
+use lastcall::{clock, drain};
 
 use crate::state::term::Term;
 

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Context, bail};
 use clap::ValueEnum;
-use http::StatusCode;
 use lastcall::api::ApiError;
-use lastcall::machine_api::{ClusterApi, Karpenter, MachineApi, OpenShift};
+use lastcall::machine_api::MachineApi;
 
 use super::connection::{Call, Connection};
 use crate::options::{ApiChoice, Options};
@@ -14,13 +13,6 @@ use crate::options::{ApiChoice, Options};
 pub type Apis = Vec<&'static dyn MachineApi>;
 
 pub const MACHINE_APIS: &str = "the machine APIs";
-
-/// Each API's versions, the preferred one first.
-const KNOWN: [(ApiChoice, &[&dyn MachineApi]); 3] = [
-    (ApiChoice::ClusterApi, &[&ClusterApi::V1BETA2, &ClusterApi::V1BETA1]),
-    (ApiChoice::Openshift, &[&OpenShift]),
-    (ApiChoice::Karpenter, &[&Karpenter]),
-];
 
 const LOOK_AGAIN_EVERY: Duration = Duration::from_mins(1);
 /// Until one is found, every notice goes without its deletion.
@@ -31,24 +23,8 @@ pub async fn find(
     options: &Options,
     trouble: impl Fn(&ApiError),
 ) -> anyhow::Result<Apis> {
-    let mut found = Apis::new();
-    for (choice, versions) in KNOWN {
-        for api in
-            versions.iter().filter(|_| [choice, ApiChoice::Auto].contains(&options.machine_api))
-        {
-            let call = Call::get(format!("/apis/{}", api.kind().api_version()));
-            let group = match connection.machines.insist(call, &trouble).await {
-                Err(error) if error.is(StatusCode::NOT_FOUND) => continue,
-                answer => answer.context("cannot look for the machine APIs")?,
-            };
-            let mut resources = group["resources"].as_array().into_iter().flatten();
-            if resources.any(|resource| resource["name"] == api.kind().plural) {
-                found.push(*api);
-                break;
-            }
-        }
-    }
-    Ok(found)
+    let get = |path| connection.machines.insist(Call::get(path), &trouble);
+    options.machine_api.discover(get).await.context("cannot look for the machine APIs")
 }
 
 /// Says what was found, or why that will not do.

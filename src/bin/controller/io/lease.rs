@@ -6,16 +6,13 @@ use std::time::Duration;
 use http::StatusCode;
 use jiff::Timestamp;
 use lastcall::api::ApiError;
-use lastcall::fleet::object::Kind;
+use lastcall::rights::{LEASE, LEASE_NAME};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::connection::{Call, Server};
-
-pub static LEASE: Kind = Kind::new("coordination.k8s.io", "v1", "Lease", "leases");
-pub const LEASE_NAME: &str = "lastcall";
 
 /// Short, since a dead leader's drains wait this long, and some notices last 30 seconds.
 const TAKE_OVER_AFTER: Duration = Duration::from_secs(8);

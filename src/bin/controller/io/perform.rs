@@ -10,16 +10,15 @@ use lastcall::fleet::node::{
     CORDONED_AT, EXCLUDE_FROM_LOAD_BALANCERS, EXCLUDED_AT, NODE, Node, OUR_TAINT_VALUE,
     OUT_OF_SERVICE, is_our_taint,
 };
-use lastcall::fleet::object::{Kind, Meta};
+use lastcall::fleet::object::Meta;
 use lastcall::notice::TERMINATING;
 use lastcall::resources::PodOutcome;
+use lastcall::rights::EVENT;
 use serde_json::{Value, json};
 
 use super::connection::{Call, Connection};
 use crate::decide::{Action, Event, Fence, Stop};
 use crate::state::stored::{NOMINATED, RETIREMENT};
-
-pub static EVENT: Kind = Kind::new("", "v1", "Event", "events");
 
 /// For a write that only precedes a more urgent one.
 const PRELUDE_TIMEOUT: Duration = Duration::from_secs(2);

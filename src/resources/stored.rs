@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use lastcall::fleet::Change;
-use lastcall::fleet::object::{Kind, Meta, Object};
-use lastcall::resources::{
+use serde::de::DeserializeOwned;
+
+use crate::fleet::Change;
+use crate::fleet::object::{Kind, Meta, Object};
+use crate::resources::{
     HealthCheckSpec, HealthCheckStatus, RetirementPolicySpec, RetirementPolicyStatus,
     RetirementSpec, RetirementStatus,
 };
-use serde::de::DeserializeOwned;
 
 const fn ours(name: &'static str, plural: &'static str) -> Kind {
     Kind::new("lastcall.dev", "v1alpha1", name, plural)

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lastcall::fleet::pod::Pod;
-use lastcall::resources::PodOutcome;
 
-use super::Clock;
+use crate::clock::Clock;
+use crate::fleet::pod::Pod;
+use crate::resources::PodOutcome;
 
 /// A deadline is approximate, and a stop takes a moment to reach the container.
 const MARGIN: Duration = Duration::from_secs(3);
@@ -77,13 +77,22 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
 #[cfg(test)]
 mod tests {
     use PodOutcome::{Deleted, Evicted};
+    use serde_json::json;
 
     use super::*;
-    use crate::decide::tests::objects::{at, pod, read_pod};
 
     const FREE: Obstacles = Obstacles { should_wait: false, is_blocked: false };
     const BLOCKED: Obstacles = Obstacles { should_wait: false, is_blocked: true };
     const WAITING: Obstacles = Obstacles { should_wait: true, is_blocked: false };
+
+    fn at(seconds: i64) -> Timestamp {
+        Timestamp::from_second(1_800_000_000 + seconds).unwrap()
+    }
+
+    fn pod(grace: i64) -> Pod {
+        let pod = json!({"metadata": {}, "spec": {"terminationGracePeriodSeconds": grace}});
+        Pod::read(serde_json::from_value(pod).unwrap())
+    }
 
     fn notice(seconds: i64) -> Schedule {
         Schedule { deadline: Some(at(seconds)), noticed_at: Some(at(0)), ..Schedule::default() }
@@ -122,7 +131,7 @@ mod tests {
         ];
         for case @ (schedule, grace, obstacles, now, stop, alarm) in cases {
             let clock = Clock::at(at(now));
-            let decided = schedule.stop(&read_pod(&pod("web", "n1", grace)), obstacles, &clock);
+            let decided = schedule.stop(&pod(grace), obstacles, &clock);
             let decided = decided.map(|(how, grace)| (how, grace.as_secs()));
             assert_eq!((decided, clock.alarm()), (stop, alarm.map(at)), "{case:?}");
         }
@@ -131,7 +140,7 @@ mod tests {
     #[test]
     fn waking_a_moment_late_costs_no_second_of_grace() {
         let clock = Clock::at(at(57) + Duration::from_millis(40));
-        let stop = notice(120).stop(&read_pod(&pod("web", "n1", 60)), BLOCKED, &clock);
+        let stop = notice(120).stop(&pod(60), BLOCKED, &clock);
         assert_eq!(stop, Some((Deleted, Duration::from_secs(60))));
     }
 }

@@ -1,0 +1,52 @@
+//! Which machine APIs a cluster serves.
+
+use http::StatusCode;
+use serde_json::Value;
+
+use super::{ClusterApi, Karpenter, MachineApi, OpenShift};
+use crate::api::ApiError;
+
+/// Each API's versions, the preferred one first.
+const KNOWN: [(ApiChoice, &[&dyn MachineApi]); 3] = [
+    (ApiChoice::ClusterApi, &[&ClusterApi::V1BETA2, &ClusterApi::V1BETA1]),
+    (ApiChoice::Openshift, &[&OpenShift]),
+    (ApiChoice::Karpenter, &[&Karpenter]),
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum ApiChoice {
+    /// Every one that the cluster serves
+    Auto,
+    ClusterApi,
+    Openshift,
+    Karpenter,
+    /// Drain, and delete no machine
+    None,
+}
+
+impl ApiChoice {
+    /// The chosen APIs that the cluster serves. `get` reads a path from its API server.
+    pub async fn discover<Answer: Future<Output = Result<Value, ApiError>>>(
+        self,
+        get: impl Fn(String) -> Answer,
+    ) -> Result<Vec<&'static dyn MachineApi>, ApiError> {
+        let mut found = Vec::new();
+        for (choice, versions) in KNOWN {
+            if self != choice && self != Self::Auto {
+                continue;
+            }
+            for api in versions {
+                let group = match get(format!("/apis/{}", api.kind().api_version())).await {
+                    Err(error) if error.is(StatusCode::NOT_FOUND) => continue,
+                    answer => answer?,
+                };
+                let mut resources = group["resources"].as_array().into_iter().flatten();
+                if resources.any(|resource| resource["name"] == api.kind().plural) {
+                    found.push(*api);
+                    break;
+                }
+            }
+        }
+        Ok(found)
+    }
+}

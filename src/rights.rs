@@ -1,0 +1,144 @@
+//! The rights that the controller needs. It checks them when it starts, and so does `doctor`.
+
+use std::fmt;
+
+use serde_json::{Value, json};
+
+use crate::fleet::node::NODE;
+use crate::fleet::object::Kind;
+use crate::fleet::pod::POD;
+use crate::machine_api::MachineApi;
+use crate::resources::stored::{HEALTH_CHECK, POLICY, RETIREMENT};
+
+pub static EVENT: Kind = Kind::new("", "v1", "Event", "events");
+pub static LEASE: Kind = Kind::new("coordination.k8s.io", "v1", "Lease", "leases");
+pub const LEASE_NAME: &str = "lastcall";
+
+const READ: &[&str] = &["list", "watch"];
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Feature {
+    HealthChecks,
+    RetirementPolicies,
+    ManualRetirements,
+}
+
+/// The controller's settings, as far as its rights depend on them.
+#[derive(Clone, Debug)]
+pub struct Duties {
+    pub namespace: String,
+    pub machine_namespace: Option<String>,
+    pub disabled: Vec<Feature>,
+    pub dry_run: bool,
+    pub clean_up: bool,
+}
+
+/// One verb on one resource.
+#[derive(Clone, Copy)]
+pub struct Right<'a> {
+    verb: &'static str,
+    of: Rights<'a>,
+}
+
+#[derive(Clone, Copy)]
+struct Rights<'a> {
+    verbs: &'static [&'static str],
+    kind: &'static Kind,
+    subresource: Option<&'static str>,
+    namespace: Option<&'a str>,
+    name: Option<&'static str>,
+    is_vital: bool,
+}
+
+fn may(verbs: &'static [&'static str], kind: &'static Kind) -> Rights<'static> {
+    Rights { verbs, kind, subresource: None, namespace: None, name: None, is_vital: false }
+}
+
+fn must(verbs: &'static [&'static str], kind: &'static Kind) -> Rights<'static> {
+    Rights { is_vital: true, ..may(verbs, kind) }
+}
+
+fn may_patch_status(kind: &'static Kind) -> Rights<'static> {
+    Rights { subresource: Some("status"), ..may(&["patch"], kind) }
+}
+
+impl Duties {
+    pub fn has(&self, feature: Feature) -> bool {
+        !self.disabled.contains(&feature)
+    }
+
+    /// In the cluster of the nodes.
+    pub fn over_nodes(&self) -> Vec<Right<'_>> {
+        let lease = Rights { namespace: Some(&self.namespace), ..must(&["create"], &LEASE) };
+        let mut rights = vec![must(READ, &NODE), may(&["patch"], &NODE)];
+        if !self.clean_up {
+            rights.extend([
+                lease,
+                Rights { verbs: &["get", "update"], name: Some(LEASE_NAME), ..lease },
+                must(READ, &RETIREMENT),
+                may(&["create", "delete"], &RETIREMENT),
+                may_patch_status(&RETIREMENT),
+                may_patch_status(&NODE),
+                may(&["list", "watch", "delete"], &POD),
+                may_patch_status(&POD),
+                Rights { subresource: Some("eviction"), ..may(&["create"], &POD) },
+                may(&["create"], &EVENT),
+            ]);
+            for (feature, kind) in
+                [(Feature::HealthChecks, &HEALTH_CHECK), (Feature::RetirementPolicies, &POLICY)]
+            {
+                if self.has(feature) {
+                    rights.extend([must(READ, kind), may_patch_status(kind)]);
+                }
+            }
+        }
+        self.needed(rights)
+    }
+
+    /// In the cluster of the Machines.
+    pub fn over_machines(&self, apis: &[&dyn MachineApi]) -> Vec<Right<'_>> {
+        let mut rights = Vec::new();
+        for api in apis {
+            let namespace = self.machine_namespace.as_deref().filter(|_| api.is_namespaced());
+            let verbs: &[_] = if self.clean_up { &["patch"] } else { &["patch", "delete"] };
+            let on_machines = [must(READ, api.kind()), must(verbs, api.kind())];
+            let on_clusters = api.cluster_kind().map(|kind| must(READ, kind));
+            let all = on_machines.into_iter().chain(on_clusters);
+            rights.extend(all.map(|rights| Rights { namespace, ..rights }));
+        }
+        self.needed(rights)
+    }
+
+    fn needed<'a>(&self, rights: Vec<Rights<'a>>) -> Vec<Right<'a>> {
+        let each =
+            rights.into_iter().flat_map(|of| of.verbs.iter().map(move |verb| Right { verb, of }));
+        each.filter(|right| !self.dry_run || READ.contains(&right.verb)).collect()
+    }
+}
+
+impl Right<'_> {
+    /// Without it, a Machine could be missed or left on a hook. Other gaps are only warned about,
+    /// since a controller that does most of its job is better than none.
+    pub fn is_vital(&self) -> bool {
+        self.of.is_vital
+    }
+
+    /// The `resourceAttributes` of an access review.
+    pub fn attributes(&self) -> Value {
+        json!({
+            "verb": self.verb,
+            "group": self.of.kind.group,
+            "resource": self.of.kind.plural,
+            "subresource": self.of.subresource,
+            "namespace": self.of.namespace,
+            "name": self.of.name,
+        })
+    }
+}
+
+impl fmt::Display for Right<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} {}", self.verb, self.of.kind)?;
+        self.of.subresource.map_or(Ok(()), |subresource| write!(f, "/{subresource}"))
+    }
+}
