@@ -58,9 +58,10 @@ pub fn run(
     }
 }
 
-fn block_on(
-    program: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+/// As [`run`], for a program that keeps no log.
+pub fn block_on<T>(
+    program: impl AsyncFnOnce(CancellationToken) -> anyhow::Result<T>,
+) -> anyhow::Result<T> {
     choose_tls_provider();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async { program(stop_signal()?).await });

@@ -4,6 +4,7 @@ mod harness;
 
 mod agent;
 mod chart;
+mod cli;
 mod demo;
 mod lab;
 mod mock;

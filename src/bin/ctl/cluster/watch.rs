@@ -1,0 +1,84 @@
+//! Follows some objects, through a short outage too.
+
+use std::fmt::Debug;
+use std::time::Duration;
+
+use futures::stream::LocalBoxStream;
+use futures::{FutureExt, StreamExt, future};
+use http::StatusCode;
+use kube::Api;
+use kube::runtime::WatchStreamExt;
+use kube::runtime::reflector::store::Writer;
+use kube::runtime::watcher::{self, Event, watcher};
+use lastcall::api::ApiError;
+use lastcall::fleet::object::Object;
+use serde::de::DeserializeOwned;
+use tokio::time::{Instant, sleep};
+
+use super::{Cluster, Query};
+
+/// kube notices a connection that has died silently five seconds after this.
+const RENEW_SECONDS: u32 = 25;
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+const LONGEST_OUTAGE: Duration = Duration::from_mins(1);
+/// Changes that arrive together make one snapshot.
+const MOST_AT_ONCE: usize = 10_000;
+
+/// All the objects: at first, and again after each change.
+pub type Snapshots<'a, T> = LocalBoxStream<'a, anyhow::Result<Vec<T>>>;
+
+impl Cluster {
+    pub fn watch<Spec, Status>(&self, query: Query) -> Snapshots<'_, Object<Spec, Status>>
+    where
+        Object<Spec, Status>: Clone + Debug + DeserializeOwned + Send + Sync + 'static,
+    {
+        let api = match &query.namespace {
+            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &query.kind),
+            None => Api::all_with(self.client.clone(), &query.kind),
+        };
+        let config = watcher::Config {
+            label_selector: query.params.label_selector.clone(),
+            field_selector: query.params.field_selector.clone(),
+            timeout: Some(RENEW_SECONDS),
+            ..watcher::Config::default()
+        };
+        let writer = Writer::<Object<Spec, Status>>::new(query.kind);
+        let store = writer.as_reader();
+        let events = watcher(api, config).reflect(writer);
+        let changes = events.filter_map(move |event| match event {
+            Ok(Event::Init | Event::InitApply(_)) => future::ready(None).boxed_local(),
+            Ok(_) => future::ready(Some(Ok(()))).boxed_local(),
+            Err(error) => {
+                self.outlast(query.clone(), error).map(|it| it.err().map(Err)).boxed_local()
+            }
+        });
+        let snapshots = changes.ready_chunks(MOST_AT_ONCE).map(move |changes| {
+            changes.into_iter().collect::<anyhow::Result<()>>()?;
+            Ok(store.state().iter().map(|object| Object::clone(object)).collect())
+        });
+        snapshots.boxed_local()
+    }
+
+    /// Returns once the watch is worth another try.
+    async fn outlast(&self, query: Query, error: watcher::Error) -> anyhow::Result<()> {
+        if let watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) = error
+            && let error = ApiError::from(error)
+            && error.is(StatusCode::FORBIDDEN)
+        {
+            return Err(query.explain(error));
+        }
+        let (since, probe) = (Instant::now(), query.params.clone().limit(1));
+        loop {
+            sleep(RETRY_AFTER).await;
+            match self.page::<Object>(&query, &probe).await {
+                Err(error) if may_pass(&error) && since.elapsed() < LONGEST_OUTAGE => {}
+                answer => return answer.map(drop).map_err(|error| query.explain(error)),
+            }
+        }
+    }
+}
+
+fn may_pass(error: &ApiError) -> bool {
+    let is_final = matches!(error, ApiError::Refused { code, .. } if code.is_client_error());
+    !is_final || error.is(StatusCode::TOO_MANY_REQUESTS)
+}

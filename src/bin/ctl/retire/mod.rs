@@ -1,0 +1,143 @@
+//! `lastcall retire`: creates Retirements and nothing else. The controller does the rest.
+
+mod moment;
+mod nodes;
+mod progress;
+
+use anyhow::{Context, ensure};
+use jiff::Timestamp;
+use lastcall::resources::RetirementSpec;
+use lastcall::resources::stored::{RETIREMENT, Retirement};
+use serde_json::json;
+
+use self::moment::Moment;
+use self::nodes::Chosen;
+use self::progress::Followed;
+use crate::cluster::{Access, Cluster, Query, node_name, retirements};
+use crate::terminal::{Verdict, say};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The nodes to retire
+    #[arg(value_name = "NODE", value_parser = node_name, required_unless_present = "selector")]
+    nodes: Vec<String>,
+
+    /// Retire the nodes with these labels, such as pool=a
+    #[arg(short = 'l', long, env = "LASTCALL_SELECTOR", conflicts_with = "nodes")]
+    #[arg(value_name = "LABELS", value_parser = nodes::selector)]
+    selector: Option<String>,
+
+    /// Begin no sooner than this: a time, or a duration from now
+    #[arg(long, env = "LASTCALL_AT", value_name = "WHEN")]
+    at: Option<Moment>,
+
+    /// Have the pods stopped by then, despite holds and PodDisruptionBudgets
+    #[arg(long, env = "LASTCALL_DEADLINE", value_name = "WHEN")]
+    deadline: Option<Moment>,
+
+    /// Go ahead despite do-not-disrupt, a policy's minLifetime, and replacements still booting
+    #[arg(long, env = "LASTCALL_FORCE")]
+    force: bool,
+
+    /// Have the API server check the Retirements, and create none
+    #[arg(long, env = "LASTCALL_DRY_RUN")]
+    dry_run: bool,
+
+    /// Show the progress until each is Done, Refused or Withdrawn
+    #[arg(long, env = "LASTCALL_WAIT")]
+    wait: bool,
+}
+
+impl Args {
+    /// What is asked for every node alike.
+    fn terms(&self, now: Timestamp) -> anyhow::Result<RetirementSpec> {
+        let not_before = self.at.map(|at| at.resolve("--at", now)).transpose()?;
+        let deadline = self.deadline.map(|at| at.resolve("--deadline", now)).transpose()?;
+        ensure!(
+            deadline.is_none() || not_before < deadline,
+            "--deadline must be later than --at; as durations, both count from now"
+        );
+        Ok(RetirementSpec { not_before, deadline, force: self.force, ..RetirementSpec::default() })
+    }
+}
+
+pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
+    let cluster = access.connect().await?;
+    let existing = retirements(cluster.list(&Query::all(&RETIREMENT)).await?);
+    let terms = args.terms(cluster.now())?;
+    let nodes = match &args.selector {
+        Some(selector) => nodes::selected(&cluster, selector).await?,
+        None => nodes::named(&cluster, args.nodes).await?,
+    };
+
+    let (mut followed, mut all_placed) = (Vec::new(), true);
+    for node in nodes {
+        let name = &node.name;
+        let uid = match in_force(&existing, &node) {
+            None => create(&cluster, &node, &terms, args.dry_run).await?,
+            Some(other) if terms_of(&other.spec) == terms => {
+                say(format!("{name}: {} covers it already", other.meta))?;
+                other.meta.uid.clone()
+            }
+            Some(Retirement { meta, .. }) => {
+                let remedy = format!("to change them, run `kubectl edit retirement {}`", meta.name);
+                say(format!("{name}: Refused. {meta} covers it on other terms; {remedy}"))?;
+                all_placed = false;
+                continue;
+            }
+        };
+        followed.push(Followed::new(node.name, uid));
+    }
+    let all_done =
+        !args.wait || args.dry_run || progress::follow(&cluster, followed).await? == Verdict::Good;
+    Ok(Verdict::good_if(all_placed && all_done))
+}
+
+/// The Retirement that the controller would refuse a new one for: one that has begun, or a
+/// person's. A new order takes over from one that lastcall nominated and that still waits.
+fn in_force<'a>(existing: &'a [Retirement], node: &Chosen) -> Option<&'a Retirement> {
+    let is_about_node = |Retirement { spec, status, .. }: &&Retirement| {
+        let name = status.node_name.as_ref().or(spec.node_name.as_ref());
+        let uid = status.node_uid.as_ref().or(spec.uid.as_ref());
+        name == Some(&node.name) && uid.zip(node.uid.as_ref()).is_none_or(|(it, own)| it == own)
+    };
+    let open = existing.iter().filter(|it| it.status.finished_at.is_none()).filter(is_about_node);
+    open.filter(|it| it.status.drain_started_at.is_some() || !it.nominated)
+        .min_by_key(|it| (it.status.drain_started_at.is_none(), it.meta.created))
+}
+
+fn terms_of(spec: &RetirementSpec) -> RetirementSpec {
+    let reason = Default::default();
+    RetirementSpec { node_name: None, machine: None, uid: None, reason, ..spec.clone() }
+}
+
+/// Returns the new Retirement's UID.
+async fn create(
+    cluster: &Cluster,
+    Chosen { name, uid }: &Chosen,
+    terms: &RetirementSpec,
+    dry_run: bool,
+) -> anyhow::Result<String> {
+    let retirement = json!({
+        "apiVersion": RETIREMENT.api_version(),
+        "kind": RETIREMENT.name,
+        "metadata": {"generateName": format!("{name}-")},
+        "spec": RetirementSpec { node_name: Some(name.clone()), uid: uid.clone(), ..terms.clone() },
+    });
+    // An older CRD would drop a term that it does not know, and the rest would go ahead without it.
+    let options =
+        if dry_run { "fieldValidation=Strict&dryRun=All" } else { "fieldValidation=Strict" };
+    let created =
+        cluster.create(&format!("{}?{options}", RETIREMENT.path(None)), &retirement).await;
+    let created = created.with_context(|| format!("cannot retire {name}"))?;
+    let metadata = |field| created["metadata"][field].as_str().unwrap_or_default();
+
+    let times = [("not before", terms.not_before), ("deadline", terms.deadline)];
+    let times = times.iter().filter_map(|(what, time)| Some(format!(", {what} {}", (*time)?)));
+    let times: String = times.collect();
+    say(match dry_run {
+        true => format!("{name}: would get a Retirement{times} (dry run)"),
+        false => format!("{name}: Retirement {} created{times}", metadata("name")),
+    })?;
+    Ok(metadata("uid").to_owned())
+}

@@ -1,0 +1,67 @@
+//! `--wait`: follows Retirements to their end.
+
+use std::time::Duration;
+
+use anyhow::Context;
+use futures::TryStreamExt;
+use lastcall::fleet::object::Uid;
+use lastcall::resources::Phase;
+use lastcall::resources::stored::{RETIREMENT, Retirement};
+use tokio::time::timeout;
+
+use crate::cluster::{Cluster, Query, retirements};
+use crate::terminal::{Verdict, remark, say};
+
+/// Longer than a change of leader takes.
+const CONTROLLER_ANSWERS_WITHIN: Duration = Duration::from_secs(15);
+
+pub struct Followed {
+    node: String,
+    retirement: Uid,
+    /// The phase and message that were last shown.
+    shown: Option<(Phase, String)>,
+}
+
+impl Followed {
+    pub fn new(node: String, retirement: Uid) -> Self {
+        Self { node, retirement, shown: None }
+    }
+
+    /// The line to show, if there is news.
+    fn update(&mut self, all: &[Retirement]) -> Option<String> {
+        let now = match all.iter().find(|it| it.meta.uid == self.retirement) {
+            Some(Retirement { status, .. }) => {
+                (status.phase?, status.message.clone().unwrap_or_default())
+            }
+            None => (Phase::Withdrawn, "Its Retirement was deleted".into()),
+        };
+        let line = format!("{}: {}. {}", self.node, now.0, now.1);
+        (self.shown.replace(now) != self.shown).then_some(line)
+    }
+
+    fn phase(&self) -> Option<Phase> {
+        self.shown.as_ref().map(|(phase, _)| *phase)
+    }
+
+    fn is_over(&self) -> bool {
+        matches!(self.phase(), Some(Phase::Done | Phase::Refused | Phase::Withdrawn))
+    }
+}
+
+pub async fn follow(cluster: &Cluster, mut followed: Vec<Followed>) -> anyhow::Result<Verdict> {
+    let mut snapshots = cluster.watch(Query::all(&RETIREMENT));
+    let mut has_warned = false;
+    while !followed.iter().all(Followed::is_over) {
+        let Ok(snapshot) = timeout(CONTROLLER_ANSWERS_WITHIN, snapshots.try_next()).await else {
+            if !has_warned && followed.iter().any(|it| it.phase().is_none()) {
+                remark("No controller has answered yet; `lastcall doctor` can tell why.");
+                has_warned = true;
+            }
+            continue;
+        };
+        let all = retirements(snapshot?.context("the watch has ended")?);
+        let open = followed.iter_mut().filter(|it| !it.is_over());
+        open.filter_map(|it| it.update(&all)).try_for_each(say)?;
+    }
+    Ok(Verdict::good_if(followed.iter().all(|it| it.phase() == Some(Phase::Done))))
+}
