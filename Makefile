@@ -2,7 +2,7 @@ LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
 
-.PHONY: crds demo test test-node test-acpi lint build tools static
+.PHONY: crds demo test test-storm test-node test-acpi lint build tools static
 
 demo: build
 	$(LASTCALL) demo
@@ -48,3 +48,7 @@ static:
 		cargo rustc --locked --bin $$program -- -C target-feature=+crt-static -C strip=symbols && \
 		cp $(STATIC)/../debug/$$program $(STATIC) || exit; \
 	done
+
+# 500 nodes of 20 pods. It takes some minutes, so CI runs the same test with 50.
+test-storm: tools
+	cargo test --locked --test e2e -- --ignored --nocapture storm::

@@ -5,6 +5,7 @@ mod harness;
 mod agent;
 mod chart;
 mod cli;
+mod controller;
 mod demo;
 mod lab;
 mod mock;

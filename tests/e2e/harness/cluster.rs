@@ -31,6 +31,11 @@ impl Cluster {
         Self::connect(SHARED.get_or_init(Lab::start).await.clone()).await
     }
 
+    /// The same cluster, for a test other than the one that started it.
+    pub async fn reconnect(&self) -> Self {
+        Self::connect(self.lab.clone()).await
+    }
+
     async fn connect(lab: Arc<Lab>) -> Self {
         let cluster = Self { admin: Api::connect(&lab.kubeconfig()).await, lab };
         cluster.ensure_namespace("default").await;

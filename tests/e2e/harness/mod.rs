@@ -13,6 +13,7 @@ mod objects;
 #[path = "../../../src/bin/ctl/lab/pki.rs"]
 mod pki;
 mod process;
+mod proxy;
 mod tools;
 mod wait;
 
@@ -25,6 +26,7 @@ pub use self::machines::{MachineApi, Pool, Spot};
 pub use self::mock::Mock;
 pub use self::objects::{condition, name, named, node, pod};
 pub use self::process::Process;
+pub use self::proxy::{Fault, Proxy};
 pub use self::tools::tool;
 pub use self::wait::eventually;
 

@@ -1,0 +1,272 @@
+//! The drain fits the deadline.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::cloud::Cloud;
+use serde_json::{Value, json};
+
+use super::stage::{
+    EXCLUSION, Stage, TERMINATION_TIMESTAMP, grace_given, is_cordoned, is_hooked, is_stopping,
+    workload,
+};
+use crate::harness::{Cluster, MachineApi, condition, eventually, name, terminating, time};
+
+const CAPI: MachineApi = MachineApi::ClusterApi;
+
+/// When its grace runs out.
+fn killed_at(pod: &Value) -> Timestamp {
+    time(&pod["metadata"]["deletionTimestamp"])
+}
+
+async fn long_and_protected_pods_stop_in_time(stage: &Stage, api: MachineApi) {
+    let spot = stage.add_spot(api, "twenty").await;
+    let short = stage.create(&workload(&spot, "short", 5)).await;
+    let long = stage.create(&workload(&spot, "long", 600)).await;
+    let protected = stage.create(&workload(&spot, "protected", 5)).await;
+    stage.protect(&protected).await;
+    let mut held = workload(&spot, "held", 5);
+    held["metadata"]["annotations"] = json!({"lastcall.dev/do-not-disrupt": "true"});
+    let held = stage.create(&held).await;
+
+    let deadline = stage.mark(&spot.node, 20).await;
+    let ours = async {
+        assert_eq!(grace_given(&stage.finish_stopping(&short).await), 5);
+        assert_eq!(grace_given(&stage.finish_stopping(&held).await), 5);
+        stage.retirement(&spot.node, "Draining", "PodDisruptionBudget").await;
+        assert!(is_hooked(&stage.get(&spot.machine).await));
+        stage.until(&protected, "to be stopping", is_stopping).await;
+    };
+    let pods = [&short, &long, &protected, &held];
+    tokio::join!(stage.drain_as_the_machine_api(&spot, &pods), ours);
+
+    let (long, protected) =
+        (stage.finish_stopping(&long).await, stage.finish_stopping(&protected).await);
+    assert!((2..=17).contains(&grace_given(&long)), "{long}");
+    assert!(killed_at(&long) < deadline && killed_at(&protected) < deadline);
+    // It was retried for as long as its own grace still fitted.
+    assert!(killed_at(&protected) >= deadline - Duration::from_secs(4), "{protected}");
+    assert_eq!(condition(&protected, "DisruptionTarget").unwrap()["reason"], "DeletionByLastcall");
+    assert!(
+        stage.event(&long, "NodeRetiring").await.contains("of its 600s of grace: the cloud takes")
+    );
+
+    let status = &stage.retirement(&spot.node, "Done", "").await["status"];
+    assert_eq!((&status["pods"]["evicted"], &status["pods"]["deleted"]), (&json!(3), &json!(1)));
+    assert_eq!(status["pods"]["stopped"][0]["pod"], format!("default/{}", name(&protected)));
+    for step in ["noticedAt", "machineDeletedAt", "cordonedAt", "drainStartedAt"] {
+        assert!(time(&status[step]) < deadline, "{step}");
+    }
+    stage.finish_deleting(&spot).await;
+    let finished = stage.retirement(&spot.node, "Done", "The Machine is gone").await;
+    assert_eq!(condition(&finished, "Finished").unwrap()["status"], "True");
+}
+
+#[tokio::test]
+async fn within_twenty_seconds_a_long_grace_and_a_budget_both_end_in_a_clean_stop() {
+    let stage = Stage::shared().await;
+    tokio::join!(
+        long_and_protected_pods_stop_in_time(&stage, CAPI),
+        long_and_protected_pods_stop_in_time(&stage, MachineApi::OpenShift),
+    );
+}
+
+#[tokio::test]
+async fn the_hook_comes_first_then_the_deletion_the_cordon_the_eviction_and_the_record() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(CAPI, "order").await;
+    let pod = stage.create(&workload(&spot, "web", 30)).await;
+    stage.mark(&spot.node, 120).await;
+    stage.finish_stopping(&pod).await;
+    stage.retirement(&spot.node, "Done", "").await;
+
+    let writes = stage.writes_about(&spot);
+    assert_eq!(writes[..3], ["patch machines", "delete machines", "patch nodes"]);
+    let place = |write: &str| writes.iter().position(|it| it == write).unwrap();
+    assert!(place("create pods/eviction") < place("patch retirements/status"), "{writes:?}");
+    assert_eq!(stage.get(&spot.node).await["metadata"]["labels"][EXCLUSION], "true");
+
+    let requests = stage.writes_by(crate::harness::CONTROLLER);
+    let body = |verb: &str, object: &Value| {
+        let is_it = |it: &&Value| it["verb"] == verb && it["objectRef"]["name"] == name(object);
+        requests.iter().find(is_it).unwrap()["requestObject"].clone()
+    };
+    assert_eq!(
+        body("delete", &spot.machine)["preconditions"]["uid"],
+        spot.machine["metadata"]["uid"]
+    );
+    assert_eq!(
+        body("create", &pod)["deleteOptions"]["preconditions"]["uid"],
+        pod["metadata"]["uid"]
+    );
+}
+
+#[tokio::test]
+async fn pods_that_belong_to_the_node_stay_and_late_ones_go() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(CAPI, "kinds").await;
+    let [mut daemon, mut mirror, mut finished] =
+        ["daemon", "mirror", "finished"].map(|role| workload(&spot, role, 30));
+    daemon["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "csi", "uid": "1", "controller": true}]);
+    mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
+    mirror["spec"]["automountServiceAccountToken"] = false.into();
+    finished["status"] = json!({"phase": "Succeeded"});
+    for pod in [&daemon, &mirror, &finished] {
+        stage.create(pod).await;
+    }
+    stage.mark(&spot.node, 120).await;
+    stage.retirement(&spot.node, "Done", "").await;
+
+    let late = stage.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "late"}, "spec": workload(&spot, "late", 30)["spec"]})).await;
+    stage.finish_stopping(&late).await;
+    for pod in [&daemon, &mirror, &finished] {
+        assert!(!stage.is_deleted(pod).await, "{}", name(pod));
+    }
+}
+
+#[tokio::test]
+async fn the_controllers_own_pod_goes_last() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(CAPI, "own").await;
+    let own = stage.create(&crate::harness::pod("lastcall/the-controller", name(&spot.node))).await;
+    let protected = stage.create(&workload(&spot, "protected", 30)).await;
+    let budget = stage.protect(&protected).await;
+    stage.mark(&spot.node, 600).await;
+    stage.retirement(&spot.node, "Draining", "PodDisruptionBudget").await;
+    assert!(!stage.is_deleted(&own).await);
+
+    stage.delete(&budget).await;
+    stage.finish_stopping(&protected).await;
+    stage.finish_stopping(&own).await;
+}
+
+#[tokio::test]
+async fn after_the_deadline_no_machine_api_waits_for_a_dead_node() {
+    let stage = Stage::shared().await;
+    let run = async |api, skips: &[&str]| {
+        let spot = stage.add_spot(api, "dead").await;
+        // No kubelet will ever finish these.
+        stage.create(&workload(&spot, "stuck", 30)).await;
+        stage.protect(&stage.create(&workload(&spot, "protected", 30)).await).await;
+        let deadline = stage.mark(&spot.node, 8).await;
+
+        let has_skips = |machine: &Value| {
+            skips.iter().all(|key| machine["metadata"]["annotations"][key].is_string())
+        };
+        let machine = stage
+            .until(&spot.machine, "to skip its drain", |it| has_skips(it) && !is_hooked(it))
+            .await;
+        if api == MachineApi::Karpenter {
+            assert!(time(&machine["metadata"]["annotations"][TERMINATION_TIMESTAMP]) <= deadline);
+        } else {
+            assert!(Timestamp::now() >= deadline);
+        }
+        assert!(stage.event(&spot.node, "DeadlineMissed").await.contains("2 pods"));
+        let retirement = stage.retirement(&spot.node, "Done", "").await;
+        assert_eq!(retirement["status"]["pods"]["remaining"], 2);
+    };
+    tokio::join!(
+        run(
+            CAPI,
+            &[
+                "machine.cluster.x-k8s.io/exclude-node-draining",
+                "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"
+            ]
+        ),
+        run(MachineApi::OpenShift, &["machine.openshift.io/exclude-node-draining"]),
+        run(MachineApi::Karpenter, &[TERMINATION_TIMESTAMP]),
+    );
+}
+
+#[tokio::test]
+async fn a_node_is_out_of_service_only_when_it_is_silent_past_its_deadline() {
+    let stage = Stage::shared().await;
+    let is_tainted = |node: &Value| node["spec"]["taints"].to_string().contains("out-of-service");
+    let ready = |status: &str| json!({"type": "Ready", "status": status});
+    let (early, late) =
+        (stage.add_spot(CAPI, "silent-early").await, stage.add_spot(CAPI, "silent-late").await);
+    stage.set_condition(&early.node, ready("Unknown")).await;
+    stage.set_condition(&late.node, ready("False")).await;
+    stage.mark(&early.node, 600).await;
+    stage.mark(&late.node, 0).await;
+    for spot in [&early, &late] {
+        stage.retirement(&spot.node, "Done", "").await;
+        assert!(!is_tainted(&stage.get(&spot.node).await));
+    }
+
+    stage.set_condition(&late.node, ready("Unknown")).await;
+    stage.until(&late.node, "to be out of service", is_tainted).await;
+}
+
+#[tokio::test]
+async fn a_machine_that_was_deleting_already_gets_no_hook_and_others_hooks_stay() {
+    let stage = Stage::shared().await;
+    let deleting = stage.add_spot(CAPI, "deleting").await;
+    stage.delete(&deleting.machine).await;
+    let pod = stage.create(&workload(&deleting, "web", 600)).await;
+    stage.mark(&deleting.node, 120).await;
+    assert!(grace_given(&stage.finish_stopping(&pod).await) <= 117);
+    assert!(!stage.writes_about(&deleting).contains(&"patch machines".into()));
+
+    let theirs = json!({"preDrain": [{"name": "backup", "owner": "others"}]});
+    let mut spot = stage.spot(MachineApi::OpenShift, "their-hook");
+    spot.machine["spec"]["lifecycleHooks"] = theirs.clone();
+    let spot = stage.add(spot).await;
+    stage.mark(&spot.node, 120).await;
+    let machine = stage
+        .until(&spot.machine, "to be deleting, unhooked", |it| is_stopping(it) && !is_hooked(it))
+        .await;
+    assert_eq!(machine["spec"]["lifecycleHooks"], theirs);
+    assert_eq!(stage.writes_about(&spot)[..2], ["patch machines", "delete machines"]);
+}
+
+#[tokio::test]
+async fn a_foreign_condition_has_the_clouds_usual_warning() {
+    let stage = Stage::shared().await;
+    for (cloud, warning) in [(Cloud::Aws, 120), (Cloud::Gcp, 30)] {
+        let spot = stage
+            .add(stage.pool(MachineApi::OpenShift).spot(&format!("foreign-{cloud}"), cloud))
+            .await;
+        let mut foreign = terminating("", Duration::ZERO);
+        foreign["message"] = "The cloud provider has marked this instance for termination".into();
+        stage.set_condition(&spot.node, foreign.clone()).await;
+
+        stage.deleted(&spot.machine).await;
+        let status = &stage.retirement(&spot.node, "Done", "").await["status"];
+        assert_eq!(
+            time(&status["deadline"]),
+            time(&foreign["lastTransitionTime"]) + Duration::from_secs(warning)
+        );
+    }
+}
+
+#[tokio::test]
+async fn with_no_machine_api_it_pauses_for_load_balancers_drains_and_can_respect_budgets() {
+    let values = json!({"controller": {"machineApi": "none"}});
+    let (cluster, pool) = Cluster::with_chart(CAPI, values).await;
+    let args = [
+        "--machine-api=none",
+        "--load-balancer-pause=1h",
+        "--respect-budgets-always",
+        "--keep-retirements=1s",
+    ];
+    let _controller = cluster.start_controller(&args).await;
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    let web = cluster.create(&workload(&spot, "web", 3)).await;
+    let protected = cluster.create(&workload(&spot, "protected", 3)).await;
+    cluster.protect(&protected).await;
+    let deadline = cluster.mark(&spot.node, 12).await;
+
+    // The deadline cuts the pause short, just in time for the pod's grace.
+    let web = cluster.finish_stopping(&web).await;
+    assert!((deadline - Duration::from_secs(4)..deadline).contains(&killed_at(&web)), "{web}");
+    cluster.event(&spot.node, "DeadlineMissed").await;
+    assert!(!cluster.is_deleted(&protected).await);
+    assert!(is_cordoned(&cluster.get(&spot.node).await));
+    assert_eq!(cluster.get(&spot.machine).await, spot.machine);
+
+    let retirement = cluster.retirement(&spot.node, "Done", "no Machine to delete").await;
+    cluster.delete(&spot.node).await;
+    eventually("the finished Retirement to go", async || cluster.find(&retirement).await.is_none())
+        .await;
+}

@@ -1,0 +1,80 @@
+//! The controller is killed again and again, behind a proxy that drops, delays and throttles.
+
+use std::time::Duration;
+
+use lastcall::cloud::Cloud;
+use serde_json::json;
+
+use super::stage::{APIS, is_cordoned, is_hooked, workload};
+use crate::harness::{Cluster, Fault, NAMESPACE, Process, Proxy, controller, eventually};
+
+const SEED: u64 = 4;
+
+#[tokio::test]
+async fn every_marked_machine_ends_deleted_and_drained_and_no_other_is_touched() {
+    let cluster = Cluster::start().await;
+    cluster.install_chart(json!({})).await;
+    let (mut marked, mut bystanders) = (Vec::new(), Vec::new());
+    for api in APIS {
+        let pool = cluster.install(api).await;
+        for index in 0..6 {
+            let spot = cluster
+                .add(pool.spot(&format!("{api:?}-{index}").to_lowercase(), Cloud::Aws))
+                .await;
+            let pods = [
+                cluster.create(&workload(&spot, "a", 600)).await,
+                cluster.create(&workload(&spot, "b", 30)).await,
+            ];
+            if index < 4 { &mut marked } else { &mut bystanders }.push((spot, pods));
+        }
+    }
+
+    let mut random = fastrand::Rng::with_seed(SEED);
+    let mut weather = random.fork();
+    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
+    let proxy = Proxy::start(&cluster, &account, move |_| match weather.usize(..20) {
+        0 => Fault::Drop,
+        1 => Fault::LoseAnswer,
+        2 => Fault::Throttle,
+        3 | 4 => Fault::Delay(Duration::from_millis(weather.u64(..500))),
+        _ => Fault::None,
+    })
+    .await;
+    let start = || Process::start(controller(&proxy.kubeconfig).arg("--pod-name=restarting"));
+    let steps = || {
+        let is_step = |request: &str| {
+            !request.starts_with("GET")
+                && !request.contains("/leases")
+                && !request.contains("reviews")
+        };
+        proxy.passages().iter().filter(|passage| is_step(&passage.request)).count()
+    };
+
+    random.shuffle(&mut marked);
+    for (spot, _) in &marked {
+        cluster.mark(&spot.node, 300).await;
+        // Each notice calls for at least this many more writes.
+        let dies_after = steps() + random.usize(1..=7);
+        let _doomed = start();
+        eventually("the controller to take some steps", async || steps() >= dies_after).await;
+    }
+
+    let _survivor = start();
+    for (spot, pods) in &marked {
+        cluster.deleted(&spot.machine).await;
+        for pod in pods {
+            assert!(super::stage::grace_given(&cluster.finish_stopping(pod).await) < 300);
+        }
+    }
+    for (spot, _) in &marked {
+        cluster.until(&spot.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+        cluster.retirement(&spot.node, "Done", "").await;
+        assert!(is_cordoned(&cluster.get(&spot.node).await));
+    }
+    assert_eq!(cluster.list("lastcall.dev/v1alpha1", "Retirement").await.len(), marked.len());
+    for (spot, pods) in &bystanders {
+        for object in [&spot.node, &spot.machine].into_iter().chain(pods) {
+            assert_eq!(cluster.get(object).await, *object);
+        }
+    }
+}

@@ -1,0 +1,15 @@
+//! The controller, always under the chart's own service account.
+
+mod drain;
+mod end_to_end;
+mod faults;
+mod health;
+mod manual;
+mod policy;
+mod refusals;
+mod replicas;
+mod stage;
+mod start_up;
+mod storm;
+mod undoing;
+mod validation;

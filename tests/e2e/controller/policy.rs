@@ -1,0 +1,194 @@
+//! RetirementPolicy, and holds.
+
+use std::time::Duration;
+
+use lastcall::cloud::Cloud;
+use serde_json::{Value, json};
+
+use super::stage::{APIS, custom, grace_given, is_cordoned, workload};
+use crate::harness::{Cluster, MachineApi, Pool, Spot, condition, eventually, in_seconds, time};
+
+/// A node that only the policy of its own name selects.
+async fn alone_under(
+    cluster: &Cluster,
+    pool: &Pool,
+    name: &str,
+    mut spec: Value,
+    pods: &[(&str, Value)],
+) -> (Spot, Vec<Value>) {
+    let spot = cluster.add(pool.spot(name, Cloud::Aws)).await;
+    let mut created = Vec::new();
+    for (role, annotations) in pods {
+        let mut pod = workload(&spot, role, 4);
+        pod["metadata"]["annotations"] = annotations.clone();
+        created.push(cluster.create(&pod).await);
+    }
+    spec["nodeSelector"] = json!({"matchLabels": {"kubernetes.io/hostname": name}});
+    cluster.create(&custom("RetirementPolicy", name, spec)).await;
+    (spot, created)
+}
+
+fn hold(value: &str) -> Value {
+    json!({"lastcall.dev/do-not-disrupt": value})
+}
+
+fn risk(seconds_ago: i64) -> Value {
+    let message = "cloud=aws event=rebalance";
+    json!({"type": "InterruptionRisk", "status": "True", "message": message, "lastTransitionTime": in_seconds(-seconds_ago)})
+}
+
+#[tokio::test]
+async fn expired_nodes_go_oldest_first_within_the_budget_on_each_machine_api() {
+    let cluster = Cluster::start().await;
+    cluster.install_chart(json!({})).await;
+    let pools = futures::future::join_all(APIS.map(|api| cluster.install(api))).await;
+    let mut spots: Vec<Spot> = Vec::new();
+    for (pool, name) in pools.iter().zip(["oldest", "middle", "newest"]) {
+        if let Some(last) = spots.last() {
+            let born = time(&last.node["metadata"]["creationTimestamp"]);
+            eventually("the next second", async || in_seconds(0) > born).await;
+        }
+        spots.push(cluster.add(pool.spot(name, Cloud::Aws)).await);
+    }
+    // Someone else's deletion takes the only slot.
+    let rolled_out = cluster.add(pools[0].spot("rolled-out", Cloud::Aws)).await;
+    cluster.delete(&rolled_out.machine).await;
+    let policy = custom(
+        "RetirementPolicy",
+        "all",
+        json!({"nodeSelector": {}, "expireAfter": "1s", "budget": 1}),
+    );
+    cluster.create(&policy).await;
+    let later = cluster
+        .create(&custom("RetirementPolicy", "later", json!({"nodeSelector": {}, "budget": "100%"})))
+        .await;
+    let mut controller = cluster.start_controller(&["--max-retiring=100%"]).await;
+    cluster
+        .until(&later, "to report the overlap", |it| {
+            condition(it, "Governing").is_some_and(|it| it["status"] == "False")
+        })
+        .await;
+
+    let mut leaving = &rolled_out;
+    for (turn, spot) in spots.iter().enumerate() {
+        for waiting in &spots[turn..] {
+            cluster
+                .retirement(&waiting.node, "Waiting", "the budget of RetirementPolicy all")
+                .await;
+            assert!(!is_cordoned(&cluster.get(&waiting.node).await));
+        }
+        // The count of who is leaving survives a change of leader.
+        assert!(controller.terminate().await.success());
+        controller = cluster.start_controller(&["--max-retiring=100%"]).await;
+        cluster.finish_deleting(leaving).await;
+        cluster.deleted(&spot.machine).await;
+        assert_eq!(cluster.retirement(&spot.node, "Done", "").await["spec"]["reason"], "Expired");
+        leaving = spot;
+    }
+}
+
+#[tokio::test]
+async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let _controller = cluster.start_controller(&["--max-retiring=100"]).await;
+    let node = async |name, spec, pods: &[(&str, Value)]| {
+        alone_under(&cluster, &pool, name, spec, pods).await
+    };
+    let expired = || json!({"expireAfter": "1s"});
+
+    let a_timed_hold_ends_by_itself = async {
+        let (spot, pods) =
+            node("timed", expired(), &[("job", json!({"karpenter.sh/do-not-disrupt": "12s"}))])
+                .await;
+        let until = time(&pods[0]["status"]["startTime"]) + Duration::from_secs(12);
+        cluster
+            .retirement(&spot.node, "Waiting", &format!("Pod default/job-timed until {until}"))
+            .await;
+        assert!(is_cordoned(&cluster.get(&spot.node).await));
+        cluster.finish_stopping(&pods[0]).await;
+        let status = &cluster.retirement(&spot.node, "Done", "").await["status"];
+        assert!(time(&status["drainStartedAt"]) >= until);
+    };
+    let an_unreadable_hold_holds_until_its_pod_has_finished = async {
+        let (spot, pods) =
+            node("unreadable", expired(), &[("job", hold("yes")), ("web", hold("false"))]).await;
+        assert!(cluster.event(&pods[0], "UnreadableHold").await.contains("\"yes\""));
+        cluster.retirement(&spot.node, "Waiting", "job-unreadable, which has no end").await;
+        assert!(!cluster.is_deleted(&pods[1]).await && !cluster.is_deleted(&spot.machine).await);
+        cluster.patch_status(&pods[0], json!({"phase": "Succeeded"})).await;
+        cluster.finish_stopping(&pods[1]).await;
+        cluster.deleted(&spot.machine).await;
+    };
+    let a_notice_overrides_a_hold_and_takes_over_the_retirement = async {
+        let (spot, pods) = node("noticed", expired(), &[("job", hold("true"))]).await;
+        let waiting = cluster.retirement(&spot.node, "Waiting", "do-not-disrupt").await;
+        cluster.mark(&spot.node, 120).await;
+        cluster.finish_stopping(&pods[0]).await;
+        let done = cluster.retirement(&spot.node, "Done", "").await;
+        assert_eq!(
+            (&done["metadata"]["uid"], &done["status"]["reason"]),
+            (&waiting["metadata"]["uid"], &json!("Preempted"))
+        );
+    };
+    let the_grace_period_bounds_a_hold_and_a_budget = async {
+        let spec = json!({"expireAfter": "5s", "terminationGracePeriod": "12s"});
+        let (spot, pods) = node("bounded", spec, &[("job", hold("true"))]).await;
+        cluster.protect(&pods[0]).await;
+        let stopping = cluster.finish_stopping(&pods[0]).await;
+        let status = &cluster.retirement(&spot.node, "Done", "").await["status"];
+        let (deadline, killed_at) =
+            (time(&status["deadline"]), time(&stopping["metadata"]["deletionTimestamp"]));
+        assert_eq!(deadline, time(&status["dueAt"]) + Duration::from_secs(12));
+        assert!(
+            grace_given(&stopping) > 1
+                && (deadline - Duration::from_secs(5)..deadline).contains(&killed_at)
+        );
+        cluster.deleted(&spot.machine).await;
+    };
+    let a_cordoned_node_goes_once_it_has_emptied = async {
+        let (spot, pods) = node(
+            "emptying",
+            json!({"cordonAfter": "1s", "expireAfter": "24h"}),
+            &[("job", json!({}))],
+        )
+        .await;
+        cluster.retirement(&spot.node, "Waiting", "its pods to finish").await;
+        cluster.until(&spot.node, "to be cordoned", is_cordoned).await;
+        assert!(!cluster.is_deleted(&pods[0]).await && !cluster.is_deleted(&spot.machine).await);
+        cluster.patch_status(&pods[0], json!({"phase": "Succeeded"})).await;
+        cluster.deleted(&spot.machine).await;
+    };
+    let a_cordon_for_an_advisory_ends_with_it_or_after_an_hour = async {
+        let (spot, _) = node("cautious", json!({"onRisk": "Cordon"}), &[]).await;
+        cluster.set_condition(&spot.node, risk(0)).await;
+        cluster.until(&spot.node, "to be cordoned", is_cordoned).await;
+        cluster
+            .set_condition(&spot.node, json!({"type": "InterruptionRisk", "$patch": "delete"}))
+            .await;
+        cluster.until(&spot.node, "to be uncordoned", |node| !is_cordoned(node)).await;
+
+        cluster.set_condition(&spot.node, risk(3600 - 8)).await;
+        cluster.until(&spot.node, "to be cordoned again", is_cordoned).await;
+        cluster.until(&spot.node, "to be uncordoned again", |node| !is_cordoned(node)).await;
+        assert!(!cluster.is_deleted(&spot.machine).await);
+    };
+    let an_advisory_replaces_a_node_once_it_is_old_enough = async {
+        let (spot, _) = node("risky", json!({"onRisk": "Replace", "minLifetime": "6s"}), &[]).await;
+        cluster.set_condition(&spot.node, risk(0)).await;
+        let status = &cluster.retirement(&spot.node, "Done", "").await["status"];
+        assert_eq!(status["reason"], "AtRisk");
+        assert!(
+            time(&status["admittedAt"])
+                >= time(&spot.node["metadata"]["creationTimestamp"]) + Duration::from_secs(6)
+        );
+    };
+    tokio::join!(
+        a_timed_hold_ends_by_itself,
+        an_unreadable_hold_holds_until_its_pod_has_finished,
+        a_notice_overrides_a_hold_and_takes_over_the_retirement,
+        the_grace_period_bounds_a_hold_and_a_budget,
+        a_cordoned_node_goes_once_it_has_emptied,
+        a_cordon_for_an_advisory_ends_with_it_or_after_an_hour,
+        an_advisory_replaces_a_node_once_it_is_old_enough,
+    );
+}

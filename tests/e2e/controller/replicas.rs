@@ -1,0 +1,58 @@
+//! Two replicas: any deletes, one leads, and the other takes over from the API alone.
+
+use lastcall::cloud::Cloud;
+use rustix::process::Signal;
+use serde_json::json;
+
+use super::stage::{is_cordoned, is_hooked, workload};
+use crate::harness::{Cluster, MachineApi, Process, eventually};
+
+const PREEMPTIONS: &str =
+    r#"lastcall_preemptions_total{instance_type="m5.large",zone="us-east-1a"}"#;
+
+async fn leads(replica: &Process) {
+    eventually("leadership", async || replica.metric("lastcall_leader").await == Some(1.0)).await;
+}
+
+#[tokio::test]
+async fn a_dead_leader_delays_no_deletion_and_its_successor_finishes_its_drain() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let mut first = cluster.start_controller(&["--pod-name=first"]).await;
+    leads(&first).await;
+    let mut second = cluster.start_controller(&["--pod-name=second"]).await;
+
+    let begun = cluster.add(pool.spot("begun", Cloud::Aws)).await;
+    let free = cluster.create(&workload(&begun, "free", 30)).await;
+    let protected = cluster.create(&workload(&begun, "protected", 30)).await;
+    let budget = cluster.protect(&protected).await;
+    let deadline = cluster.mark(&begun.node, 600).await;
+    cluster.finish_stopping(&free).await;
+    let retirement = cluster.retirement(&begun.node, "Draining", "PodDisruptionBudget").await;
+    cluster.until(&retirement, "to count a pod", |it| it["status"]["pods"]["evicted"] == 1).await;
+    eventually("the leader's count", async || first.metric(PREEMPTIONS).await == Some(1.0)).await;
+
+    first.signal(Signal::KILL);
+    let fresh = cluster.add(pool.spot("fresh", Cloud::Aws)).await;
+    cluster.mark(&fresh.node, 600).await;
+    cluster.delete(&budget).await;
+    cluster.until(&fresh.node, "to be cordoned", is_cordoned).await;
+    let log = second.output();
+    let at = |text: &str| log.find(text).unwrap_or_else(|| panic!("no {text:?} in the log"));
+    assert!(at("done: delete Machine machines/spot-fresh") < at("now leading"));
+
+    cluster.finish_stopping(&protected).await;
+    cluster.until(&begun.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+    let status = &cluster.retirement(&begun.node, "Done", "").await["status"];
+    assert_eq!((&status["pods"]["evicted"], &status["deadline"]), (&json!(2), &json!(deadline)));
+    // Each preemption is counted by one replica, though the second has seen both.
+    cluster.event(&begun.node, "Drained").await;
+    eventually("the successor's count", async || second.metric(PREEMPTIONS).await > Some(0.0))
+        .await;
+    assert_eq!(second.metric(PREEMPTIONS).await, Some(1.0));
+
+    assert!(second.terminate().await.success());
+    let lease = cluster
+        .get(&crate::harness::named("coordination.k8s.io/v1", "Lease", "lastcall/lastcall"))
+        .await;
+    assert!(lease["spec"]["holderIdentity"].is_null(), "{lease}");
+}

@@ -1,0 +1,112 @@
+//! Many notices at once, through an API server that is throttling.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use futures::{StreamExt, stream};
+use lastcall::cloud::Cloud;
+use serde_json::json;
+
+use super::stage::workload;
+use crate::harness::{Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, Spot, controller};
+
+const PODS_PER_NODE: usize = 20;
+const STUCK: &str = "stuck";
+
+async fn populate(cluster: &Cluster, spot: Spot) -> Spot {
+    let spot = cluster.add(spot).await;
+    for index in 0..PODS_PER_NODE {
+        cluster.try_create(&workload(&spot, &format!("p{index}"), 30)).await.unwrap();
+    }
+    spot
+}
+
+async fn storm(nodes: usize) {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let names = (0..nodes).map(|index| format!("n{index}"));
+    let spots = stream::iter(names).map(|name| populate(&cluster, pool.spot(&name, Cloud::Aws)));
+    let spots: Vec<_> = spots.buffered(16).collect().await;
+    let stuck = populate(&cluster, pool.spot(STUCK, Cloud::Aws)).await;
+
+    let mut random = fastrand::Rng::with_seed(20);
+    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
+    let proxy = Proxy::start(&cluster, &account, move |request| match request {
+        _ if request.ends_with(&format!("{STUCK}/eviction")) => {
+            Fault::Delay(Duration::from_hours(1))
+        }
+        _ if random.usize(..10) == 0 => Fault::Throttle,
+        _ => Fault::None,
+    })
+    .await;
+    let controller = Process::start(&mut controller(&proxy.kubeconfig));
+    controller.logged("now leading").await;
+    controller.ready().await;
+
+    // The stuck node's deadline is the nearest, so it is first in every queue.
+    cluster.mark(&stuck.node, 500).await;
+    let began = Instant::now();
+    stream::iter(&spots)
+        .for_each_concurrent(64, async |spot| _ = cluster.mark(&spot.node, 600).await)
+        .await;
+    let evicted = || {
+        let passages = proxy.passages().into_iter().filter(|it| it.fault == Fault::None);
+        passages
+            .map(|it| it.request)
+            .filter(|it| it.ends_with("/eviction"))
+            .collect::<HashSet<_>>()
+            .len()
+    };
+    while evicted() < nodes * PODS_PER_NODE {
+        let before = evicted();
+        crate::harness::eventually("more evictions", async || {
+            tokio::time::sleep(Duration::from_millis(500)).await;
+            evicted() > before
+        })
+        .await;
+    }
+    println!("{nodes} nodes: the last eviction went out after {:.1?}", began.elapsed());
+
+    for spot in &spots {
+        cluster.deleted(&spot.machine).await;
+    }
+    let passages = proxy.passages();
+    let mut first = HashMap::new();
+    for passage in passages.iter().filter(|passage| passage.at >= began) {
+        first.entry(passage.request.as_str()).or_insert(passage.at);
+    }
+    for index in 0..nodes {
+        let deletion = first[format!(
+            "DELETE /apis/cluster.x-k8s.io/v1beta2/namespaces/machines/machines/spot-n{index}"
+        )
+        .as_str()];
+        let cordon = first[format!("PATCH /api/v1/nodes/n{index}").as_str()];
+        let eviction =
+            first[format!("POST /api/v1/namespaces/default/pods/p0-n{index}/eviction").as_str()];
+        assert!(deletion < eviction && cordon < eviction, "n{index}");
+    }
+    let mut throttled = HashMap::new();
+    for passage in passages.iter().filter(|passage| passage.request.ends_with("/eviction")) {
+        if let Some(at) = throttled.remove(&passage.request) {
+            assert!(
+                passage.at >= at + Duration::from_secs(1),
+                "{} came back too soon",
+                passage.request
+            );
+        }
+        if passage.fault == Fault::Throttle {
+            throttled.insert(&passage.request, passage.at);
+        }
+    }
+    cluster.retirement(&spots[nodes - 1].node, "Draining", "20 pods to stop").await;
+}
+
+#[tokio::test]
+async fn fifty_nodes_are_drained_in_order_past_throttling_and_a_stuck_node() {
+    storm(50).await;
+}
+
+#[tokio::test]
+#[ignore = "takes minutes: make test-storm"]
+async fn five_hundred_nodes_are_drained_in_order_past_throttling_and_a_stuck_node() {
+    storm(500).await;
+}

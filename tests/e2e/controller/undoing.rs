@@ -1,0 +1,136 @@
+//! A node that survives gets back what lastcall changed, and only that.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::stage::{
+    APIS, CAPI_HOOK, EXCLUSION, Stage, TERMINATION_TIMESTAMP, is_cordoned, is_hooked, workload,
+};
+use crate::harness::{MachineApi, Spot, condition, in_seconds, terminating};
+
+/// Its Machine has no owner, so it is drained and not deleted.
+async fn survivor(stage: &Stage, name: &str, alter: impl FnOnce(&mut Value)) -> Spot {
+    let mut spot = stage.spot(MachineApi::ClusterApi, name);
+    spot.machine["metadata"]["ownerReferences"] = json!([]);
+    alter(&mut spot.node);
+    stage.add(spot).await
+}
+
+async fn is_as_it_was(stage: &Stage, spot: &Spot) {
+    let parts = |node: &Value| {
+        [&node["spec"], &node["metadata"]["labels"], &node["metadata"]["annotations"]]
+            .map(Value::clone)
+    };
+    stage.until(&spot.node, "to be as it was", |node| parts(node) == parts(&spot.node)).await;
+}
+
+#[tokio::test]
+async fn a_withdrawn_notice_is_undone_and_the_next_gets_a_new_retirement() {
+    let stage = Stage::shared().await;
+    let spot = survivor(&stage, "withdrawn", |_| {}).await;
+    stage.mark(&spot.node, 120).await;
+    let first = stage.retirement(&spot.node, "Refused", "").await;
+    assert!(is_cordoned(&stage.get(&spot.node).await));
+
+    stage.unmark(&spot.node).await;
+    is_as_it_was(&stage, &spot).await;
+    stage.retirement(&spot.node, "Withdrawn", "no longer stands").await;
+
+    stage.mark(&spot.node, 120).await;
+    let second = stage.retirement(&spot.node, "Refused", "").await;
+    assert_ne!(first["metadata"]["uid"], second["metadata"]["uid"]);
+}
+
+#[tokio::test]
+async fn someone_elses_cordon_and_label_stay() {
+    let stage = Stage::shared().await;
+    let spot = survivor(&stage, "their-cordon", |node| {
+        node["spec"]["unschedulable"] = true.into();
+        node["metadata"]["labels"][EXCLUSION] = "theirs".into();
+    })
+    .await;
+    stage.mark(&spot.node, 120).await;
+    stage.retirement(&spot.node, "Refused", "").await;
+    stage.unmark(&spot.node).await;
+    stage.retirement(&spot.node, "Withdrawn", "").await;
+    is_as_it_was(&stage, &spot).await;
+}
+
+#[tokio::test]
+async fn a_machine_that_comes_back_loses_our_cordon_and_taint_and_no_other() {
+    let stage = Stage::shared().await;
+    let spot = survivor(&stage, "rebooted", |node| {
+        node["spec"]["taints"] = json!([{"key": "theirs", "effect": "NoSchedule"}]);
+        node["status"]["conditions"][0]["status"] = "Unknown".into();
+    })
+    .await;
+    stage.mark(&spot.node, 0).await;
+    stage
+        .until(&spot.node, "to be out of service", |node| {
+            node["spec"].to_string().contains("out-of-service")
+        })
+        .await;
+
+    stage.patch_status(&spot.node, json!({"nodeInfo": {"bootID": "second"}})).await;
+    is_as_it_was(&stage, &spot).await;
+}
+
+#[tokio::test]
+async fn a_node_whose_machine_is_deleting_stays_cordoned_and_loses_the_hook() {
+    let stage = Stage::shared().await;
+    for api in APIS {
+        let spot = stage.add_spot(api, "too-late").await;
+        let protected = stage.create(&workload(&spot, "protected", 30)).await;
+        stage.protect(&protected).await;
+        stage.mark(&spot.node, 600).await;
+        stage.retirement(&spot.node, "Draining", "PodDisruptionBudget").await;
+        let holds_back = |it: &Value| {
+            is_hooked(it) || it["metadata"]["annotations"][TERMINATION_TIMESTAMP].is_string()
+        };
+        assert!(holds_back(&stage.get(&spot.machine).await));
+
+        stage.unmark(&spot.node).await;
+        stage.until(&spot.machine, "to lose the hook", |machine| !holds_back(machine)).await;
+        stage.retirement(&spot.node, "Done", "remove the Machine").await;
+        assert!(is_cordoned(&stage.get(&spot.node).await));
+        assert!(!stage.is_deleted(&protected).await);
+    }
+}
+
+#[tokio::test]
+async fn a_hook_that_a_crash_left_behind_is_lifted() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(MachineApi::ClusterApi, "left-hook").await;
+    stage.patch(&spot.machine, json!({"metadata": {"annotations": {CAPI_HOOK: "lastcall"}}})).await;
+    stage.until(&spot.machine, "to lose the hook", |machine| !is_hooked(machine)).await;
+    assert!(!stage.is_deleted(&spot.machine).await);
+}
+
+#[tokio::test]
+async fn a_drill_is_removed_when_it_is_over() {
+    let stage = Stage::shared().await;
+    let spot = survivor(&stage, "drill", |_| {}).await;
+    stage.set_condition(&spot.node, terminating("drill", Duration::from_secs(5))).await;
+    stage.until(&spot.node, "to be cordoned", is_cordoned).await;
+
+    stage
+        .until(&spot.node, "to lose the drill", |node| condition(node, "Terminating").is_none())
+        .await;
+    is_as_it_was(&stage, &spot).await;
+    let retirement = stage.retirement(&spot.node, "Refused", "The drill is over").await;
+    assert_eq!(retirement["status"]["notice"], "drill");
+}
+
+#[tokio::test]
+async fn a_foreign_condition_that_a_ready_node_has_long_survived_is_dropped() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(MachineApi::OpenShift, "survived").await;
+    let foreign =
+        json!({"type": "Terminating", "status": "True", "lastTransitionTime": in_seconds(-721)});
+    stage.set_condition(&spot.node, foreign).await;
+    stage
+        .until(&spot.node, "to lose the condition", |node| condition(node, "Terminating").is_none())
+        .await;
+    assert!(!stage.is_deleted(&spot.machine).await);
+}
