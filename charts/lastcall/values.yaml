@@ -7,6 +7,7 @@ features:
   healthChecks: true
   retirementPolicies: true
   manualRetirements: true
+  spotPools: true
 
 image:
   # No image is published yet: build the Dockerfile, push it, and name it here.
