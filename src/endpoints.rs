@@ -13,6 +13,7 @@ use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
@@ -52,6 +53,14 @@ pub async fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
     })?;
     tracing::info!(address = %listener.local_addr()?, "serving metrics and health");
     Ok(listener)
+}
+
+/// The series that every program has.
+pub fn registry() -> Registry {
+    let mut registry = Registry::with_prefix("lastcall");
+    let build = Info::new([("version", env!("CARGO_PKG_VERSION"))]);
+    registry.register("build", "The version of this program", build);
+    registry
 }
 
 pub struct Endpoints {

@@ -26,7 +26,6 @@ use anyhow::Context;
 use clap::Parser;
 use lastcall::endpoints::{self, Endpoints};
 use lastcall::process;
-use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -51,8 +50,8 @@ async fn run(args: Args, stop: CancellationToken) -> anyhow::Result<()> {
     let version = env!("CARGO_PKG_VERSION");
     tracing::info!(version, node = args.node_name, dry_run = args.dry_run, "starting");
 
-    let mut metrics = Registry::with_prefix("lastcall_agent");
-    let reporter = Arc::new(Reporter::new(&mut metrics));
+    let mut metrics = endpoints::registry();
+    let reporter = Arc::new(Reporter::new(metrics.sub_registry_with_prefix("agent")));
     let api_health = Arc::new(Health::new("write the Node"));
     if let Some(address) = args.listen.0 {
         let (reporter, api_health) = (reporter.clone(), api_health.clone());

@@ -6,6 +6,8 @@
 mod decide;
 mod io;
 mod options;
+#[cfg(test)]
+mod simulation;
 mod state;
 
 use std::process::ExitCode;
@@ -15,7 +17,7 @@ use lastcall::endpoints::{self, Endpoints};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::io::{Connection, Ended, Metrics};
+use crate::io::{Connection, Ended, Metrics, Webhook};
 use crate::options::Options;
 
 fn main() -> ExitCode {
@@ -24,8 +26,11 @@ fn main() -> ExitCode {
 }
 
 async fn run(options: Options, stop: CancellationToken) -> anyhow::Result<()> {
-    let (metrics, registry) = Metrics::new();
-    let mut connection = Connection::open(&options, metrics.clone()).await?;
+    let mut registry = endpoints::registry();
+    let metrics = Metrics::new(&mut registry);
+    let (webhook, deliveries) = Webhook::start(&options, &mut registry)?;
+    let connect = || Connection::open(&options, metrics.clone(), webhook.clone());
+    let mut connection = connect().await?;
     if options.clean_up {
         return stop
             .run_until_cancelled(io::clean_up(connection, &options))
@@ -44,7 +49,9 @@ async fn run(options: Options, stop: CancellationToken) -> anyhow::Result<()> {
         io::control(connection, &options, &report_readiness, &stop).await?
     {
         tracing::info!("starting afresh, since {what} changed");
-        connection = Connection::open(&options, metrics.clone()).await?;
+        connection = connect().await?;
     }
+    drop(webhook);
+    deliveries.flush().await;
     Ok(())
 }

@@ -11,7 +11,7 @@ use lastcall::resources::Amount;
 use lastcall::rights::Duties;
 pub use lastcall::rights::Feature;
 
-use crate::decide::Settings;
+use crate::decide::{Settings, WebhookFormat};
 
 /// Deletes the Machine behind a node that has a termination notice, and drains the node in time
 #[derive(Clone, Debug, clap::Parser)]
@@ -68,6 +68,20 @@ pub struct Options {
     #[arg(long, env = "LASTCALL_DISABLE", value_delimiter = ',', value_name = "FEATURES")]
     disable: Vec<Feature>,
 
+    /// A label that makes a node a spot node, whose agent is then looked for; may be repeated
+    #[arg(long, env = "LASTCALL_SPOT_LABEL", value_delimiter = ',')]
+    #[arg(value_name = "KEY=VALUE", value_parser = label)]
+    spot_label: Vec<(String, String)>,
+
+    /// A file with the URL to which each notice and its outcome are posted
+    #[arg(long, env = "LASTCALL_WEBHOOK_URL_FILE", value_name = "FILE")]
+    pub webhook_url_file: Option<PathBuf>,
+
+    /// What the webhook's receiver expects
+    #[arg(long, env = "LASTCALL_WEBHOOK_FORMAT", default_value = "cloudevents")]
+    #[arg(value_name = "FORMAT")]
+    pub webhook_format: WebhookFormat,
+
     /// Change nothing, and log what would be done
     #[arg(long, env = "LASTCALL_DRY_RUN")]
     pub dry_run: bool,
@@ -120,10 +134,17 @@ impl Options {
             out_of_service_taint: self.out_of_service_taint,
             keep_retirements: self.keep_retirements,
             manual_retirements: self.has(Feature::ManualRetirements),
+            spot_labels: self.spot_label.clone(),
             namespace: self.pod_namespace.as_deref().unwrap_or(default_namespace).to_owned(),
             pod_name: self.pod_name.clone(),
         }
     }
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let pair = text.split_once('=').filter(|(key, _)| !key.is_empty());
+    let (key, value) = pair.ok_or("expected KEY=VALUE, where the value may be empty")?;
+    Ok((key.into(), value.into()))
 }
 
 /// These go into paths and selectors.

@@ -13,3 +13,4 @@ mod start_up;
 mod storm;
 mod undoing;
 mod validation;
+mod webhook;

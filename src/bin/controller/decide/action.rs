@@ -174,6 +174,11 @@ impl Action {
             _ => false,
         }
     }
+
+    /// An Event that exists already was counted and passed on by whoever made it.
+    pub fn is_first_told_by(&self, result: &Result<(), ApiError>) -> bool {
+        self.is_settled_by(result) && !result.as_ref().is_err_and(|it| it.is(StatusCode::CONFLICT))
+    }
 }
 
 pub fn hash(value: impl Hash) -> u64 {

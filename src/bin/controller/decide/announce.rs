@@ -7,7 +7,7 @@ use lastcall::resources::Phase;
 
 use super::departure::{Departure, reason_label, schedule};
 use super::drain::between;
-use super::{Action, Count, Event, Plan, World};
+use super::{Action, Count, Event, Plan, World, news};
 use crate::state::stored::readable;
 
 /// An Event is kept for an hour, so an older refusal would be announced afresh by each new leader.
@@ -23,7 +23,8 @@ pub fn departure(world: World, departure: &Departure, plan: &mut Plan) {
         mark.map(|mark| &mark.written),
         status.and_then(|it| it.admitted_at.filter(|_| mark.is_none())),
     );
-    let mut announce = |event: Event| plan.announce(event.once_per(occasion));
+    let mut announce =
+        |event: Event| plan.announce(news::attach(world, departure, event.once_per(occasion)));
     let reason = departure.reason_label();
 
     if let (Some(node), Some(mark)) = (departure.target.node, mark) {

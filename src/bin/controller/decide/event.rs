@@ -7,6 +7,7 @@ use lastcall::fleet::object::Meta;
 use lastcall::resources::PodOutcome;
 
 use super::action::hash;
+use super::news::News;
 
 /// Its name comes from `key`, so the API server accepts it once, whoever leads and however often
 /// it is planned. Counting when it is accepted is what keeps two replicas from both counting.
@@ -18,6 +19,7 @@ pub struct Event {
     pub reason: &'static str,
     pub message: String,
     pub count: Option<Count>,
+    pub news: Option<News>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -34,7 +36,8 @@ pub enum Count {
 impl Event {
     pub fn normal(subject: &Meta, reason: &'static str, message: String) -> Self {
         let key = hash((&subject.uid, reason));
-        Self { key, subject: subject.clone(), is_warning: false, reason, message, count: None }
+        let subject = subject.clone();
+        Self { key, subject, is_warning: false, reason, message, count: None, news: None }
     }
 
     pub fn warning(subject: &Meta, reason: &'static str, message: String) -> Self {

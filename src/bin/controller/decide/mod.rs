@@ -9,6 +9,7 @@
 
 mod action;
 mod announce;
+mod census;
 mod conditions;
 mod course;
 mod departure;
@@ -17,17 +18,17 @@ mod event;
 mod executor;
 mod health;
 mod holds;
+mod news;
 pub mod notice;
 mod policy;
 mod record;
 mod slots;
 mod status;
-#[cfg(test)]
-mod tests;
 
 use std::time::Duration;
 
 pub use action::*;
+pub use census::{Census, census};
 pub use departure::reason_label;
 pub use event::{Count, Event};
 pub use executor::leftovers;
@@ -36,6 +37,7 @@ use lastcall::fleet::Fleet;
 use lastcall::fleet::object::Meta;
 use lastcall::resources::Amount;
 use lastcall::{clock, drain};
+pub use news::{News, WebhookFormat};
 
 use crate::state::term::Term;
 
@@ -47,6 +49,7 @@ pub struct Settings {
     pub out_of_service_taint: bool,
     pub keep_retirements: Duration,
     pub manual_retirements: bool,
+    pub spot_labels: Vec<(String, String)>,
     pub namespace: String,
     pub pod_name: Option<String>,
 }

@@ -10,7 +10,7 @@ use lastcall::api::{self, ApiError};
 use lastcall::kubeconfig;
 use serde_json::Value;
 
-use super::Metrics;
+use super::{Metrics, Webhook};
 use crate::options::Options;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -23,6 +23,7 @@ pub struct Connection {
     pub nodes: Server,
     pub machines: Server,
     pub metrics: Metrics,
+    pub webhook: Webhook,
     pub dry_run: bool,
 }
 
@@ -45,7 +46,11 @@ pub struct Call {
 }
 
 impl Connection {
-    pub async fn open(options: &Options, metrics: Metrics) -> anyhow::Result<Self> {
+    pub async fn open(
+        options: &Options,
+        metrics: Metrics,
+        webhook: Webhook,
+    ) -> anyhow::Result<Self> {
         let nodes = Server::open(options.kubeconfig.as_deref(), &metrics).await?;
         let machines = match options.machine_kubeconfig.as_deref() {
             Some(path) => {
@@ -53,7 +58,7 @@ impl Connection {
             }
             None => nodes.clone(),
         };
-        Ok(Self { nodes, machines, metrics, dry_run: options.dry_run })
+        Ok(Self { nodes, machines, metrics, webhook, dry_run: options.dry_run })
     }
 }
 

@@ -126,7 +126,8 @@ impl<'a> Replica<'a> {
         let leads = holds_lease && self.fleet.has_listed_nodes();
         if leads != self.leader.is_some() {
             tracing::info!("{}", if leads { "now leading" } else { "no longer leading" });
-            self.leader = leads.then(|| Leader::new(self.connection.clone(), self.options));
+            self.leader =
+                leads.then(|| Leader::new(self.connection.clone(), self.options, &self.settings));
             self.connection.metrics.set_leading(leads);
         }
     }

@@ -19,6 +19,7 @@ use super::queue::Queue;
 use super::watch::{Seen, Source};
 use crate::decide::{self, PodWatch, Settings, World};
 use crate::options::{Feature, Options};
+use crate::state::agents::{self, Agent};
 use crate::state::stored::{HEALTH_CHECK, POLICY, RETIREMENT, Reading, Stored, shelve};
 use crate::state::term::Term;
 
@@ -36,7 +37,7 @@ pub struct Leader {
 }
 
 impl Leader {
-    pub fn new(connection: Connection, options: &Options) -> Self {
+    pub fn new(connection: Connection, options: &Options, settings: &Settings) -> Self {
         let mut leader = Self {
             queue: Queue::new(connection.clone(), MOST_CALLS_AT_ONCE),
             connection,
@@ -53,6 +54,7 @@ impl Leader {
         if options.has(Feature::RetirementPolicies) {
             leader.watch(&POLICY, |term, change| shelve(&mut term.policies, change));
         }
+        leader.watch_agents(&settings.namespace);
         leader
     }
 
@@ -61,7 +63,9 @@ impl Leader {
         self.term.missing_nodes.retain(|machine| fleet.misses_node(machine));
         let mut watch_pods = None;
         self.queue.plan(|clock| {
-            let plan = decide::lead(World { fleet, term: &self.term, settings, clock });
+            let world = World { fleet, term: &self.term, settings, clock };
+            self.connection.metrics.show(&decide::census(world));
+            let plan = decide::lead(world);
             watch_pods = Some(plan.watch_pods);
             plan.steps
         });
@@ -109,6 +113,20 @@ impl Leader {
                 term.feeds.set(kind.to_string(), Health::Current);
             }
         });
+        self.watches.push(AbortOnDropHandle::new(tokio::spawn(watch)));
+    }
+
+    /// Not among the feeds, since no decision waits for it.
+    fn watch_agents(&mut self, namespace: &str) {
+        let mut source = Source::new(&self.connection.nodes, &POD);
+        source.namespace = Some(namespace.into());
+        source.config = source.config.labels(agents::SELECTOR);
+        let apply = |term: &mut Term, seen| match seen {
+            Seen::Change(change) => term.agents.apply(change),
+            Seen::Health(health) => term.agents.listed |= health == Health::Current,
+            Seen::NoSuchKind => {}
+        };
+        let watch = self.inbox.mailer.clone().mirror(source, Agent::read, apply);
         self.watches.push(AbortOnDropHandle::new(tokio::spawn(watch)));
     }
 

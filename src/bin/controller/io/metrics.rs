@@ -13,7 +13,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::decide::{Action, Count, is_disruption_budget, reason_label};
+use super::gauges::Gauges;
+use crate::decide::{Action, Census, Count, is_disruption_budget, reason_label};
 
 /// A kubelet chooses its own labels, so it could otherwise make any number of series.
 const MOST_PLACES: usize = 500;
@@ -37,23 +38,23 @@ struct Series {
     missed_deadlines: Counter,
     api_errors: Counters<1>,
     leader: Gauge,
+    gauges: Gauges,
     notice_to_deletion: Histogram,
     drain: Histogram,
     node_lifetime: Histogram,
 }
 
 impl Metrics {
-    pub fn new() -> (Self, Registry) {
+    pub fn new(to: &mut Registry) -> Self {
         fn add<M: Metric + Clone>(registry: &mut Registry, name: &str, help: &str, metric: M) -> M {
             registry.register(name, help, metric.clone());
             metric
         }
-        let mut registry = Registry::with_prefix("lastcall");
-        let to = &mut registry;
         let minutes = [5, 15, 30, 60, 180, 360, 720, 1440, 4320, 10_080, 43_200];
         let series = Series {
             preemptions: add(to, "preemptions", "Notices that reached a Node", Family::default()),
             places: Mutex::default(),
+            gauges: Gauges::new(to),
             drills: add(to, "drills", "Rehearsed notices", Counter::default()),
             deletions: add(
                 to,
@@ -101,7 +102,7 @@ impl Metrics {
         for kind in API_ERRORS {
             series.api_errors.get_or_create_owned(&[("kind", kind)]);
         }
-        (Self(Arc::new(series)), registry)
+        Self(Arc::new(series))
     }
 
     pub fn expect_preemptions(&self, node: &Node) {
@@ -111,6 +112,11 @@ impl Metrics {
 
     pub fn set_leading(&self, leads: bool) {
         self.0.leader.set(leads.into());
+        self.show(&Census::default());
+    }
+
+    pub fn show(&self, census: &Census) {
+        self.0.gauges.show(census);
     }
 
     /// Conflicts, missing objects and disruption budgets are answers, not errors.
@@ -142,10 +148,7 @@ impl Metrics {
             {
                 self.0.deletion(reason_label(*reason), "failed").inc();
             }
-            // An Event that exists already was counted by whoever made it.
-            Action::Announce(event)
-                if action.is_settled_by(result) && !is(StatusCode::CONFLICT) =>
-            {
+            Action::Announce(event) if action.is_first_told_by(result) => {
                 event.count.iter().for_each(|count| self.0.count(count));
             }
             _ => {}

@@ -4,6 +4,7 @@ mod clean_up;
 mod connection;
 mod control;
 mod discovery;
+mod gauges;
 mod inbox;
 mod leader;
 mod lease;
@@ -14,8 +15,10 @@ mod queue;
 mod rights;
 mod sources;
 mod watch;
+mod webhook;
 
 pub use clean_up::clean_up;
 pub use connection::Connection;
 pub use control::{Ended, control};
 pub use metrics::Metrics;
+pub use webhook::Webhook;

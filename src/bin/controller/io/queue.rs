@@ -180,6 +180,13 @@ impl Queue {
             Err(error) => log::failure(&action, error, history.failures),
         }
         self.connection.metrics.performed(&action, &result, is_pretence);
+        if let Action::Announce(event) = &action
+            && let Some(news) = &event.news
+            && action.is_first_told_by(&result)
+            && !is_pretence
+        {
+            self.connection.webhook.send(news);
+        }
         let is_final =
             is_pretence || (matches!(action, Action::Announce(_)) && action.is_settled_by(&result));
         let pause = match &result {

@@ -1,0 +1,140 @@
+//! Each notice and its outcome reach a receiver once, and a bad receiver delays nothing.
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex};
+
+use http::{Request, Response};
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
+use lastcall::cloud::Cloud;
+use rustls::ServerConfig;
+use rustls::crypto::CryptoProvider;
+use serde_json::{Value, json};
+use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::stage::workload;
+use crate::harness::{Cluster, MachineApi, Process, eventually};
+
+const SECRET: &str = "/hooks/s3cret";
+const HANG: u16 = 0;
+
+struct Receiver {
+    address: SocketAddr,
+    requests: Arc<Mutex<Vec<Request<Value>>>>,
+    _server: AbortOnDropHandle<()>,
+}
+
+impl Receiver {
+    /// Gives each of `answers` in turn, and then the last for ever.
+    async fn start(answers: &'static [u16], tls: Option<ServerConfig>) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, requests) = (listener.local_addr().unwrap(), Arc::new(Mutex::new(vec![])));
+        let log = requests.clone();
+        let service = service_fn(move |request: Request<Incoming>| {
+            let log = log.clone();
+            async move {
+                let (head, body) = request.into_parts();
+                let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes());
+                log.lock().unwrap().push(Request::from_parts(head, body.unwrap()));
+                let answer = answers[log.lock().unwrap().len().min(answers.len()) - 1];
+                if answer == HANG {
+                    pending::<()>().await;
+                }
+                Ok::<_, Infallible>(Response::builder().status(answer).body(String::new()).unwrap())
+            }
+        });
+        let tls = tls.map(|config| TlsAcceptor::from(Arc::new(config)));
+        let server = tokio::spawn(async move {
+            while let Ok((stream, _)) = listener.accept().await {
+                let (http, service) = (http1::Builder::new(), service.clone());
+                if let Some(tls) = &tls {
+                    let stream = tls.accept(stream).await.unwrap();
+                    tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+                } else {
+                    tokio::spawn(http.serve_connection(TokioIo::new(stream), service));
+                }
+            }
+        });
+        Self { address, requests, _server: AbortOnDropHandle::new(server) }
+    }
+
+    async fn received(&self, count: usize) -> Vec<Request<Value>> {
+        eventually(&format!("{count} webhooks"), async || {
+            Some(self.requests.lock().unwrap().clone()).filter(|all| all.len() >= count)
+        })
+        .await
+    }
+}
+
+async fn count(replicas: &[Process], outcome: &str) -> f64 {
+    let series = format!(r#"lastcall_webhooks_total{{outcome="{outcome}"}}"#);
+    let counts = futures::future::join_all(replicas.iter().map(|it| it.metric(&series))).await;
+    counts.into_iter().map(Option::unwrap).sum()
+}
+
+#[tokio::test]
+async fn a_receiver_that_hangs_and_fails_delays_nothing_and_hears_each_thing_once() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let identity = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let tls = ServerConfig::builder_with_provider(CryptoProvider::get_default().unwrap().clone());
+    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let tls = tls.with_single_cert(vec![identity.cert.der().clone()], identity.signing_key.into());
+    let receiver = Receiver::start(&[HANG, 500, 201], Some(tls.unwrap())).await;
+    let mut command = cluster.controller_command().await;
+    let url = cluster.write_file(&format!("https://{}{SECRET}\r\n", receiver.address));
+    command.env("SSL_CERT_FILE", cluster.write_file(&identity.cert.pem()));
+    command.arg("--webhook-url-file").arg(url);
+    let replicas = ["one", "two"].map(|name| Process::start(command.env("POD_NAME", name)));
+
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    let pod = cluster.create(&workload(&spot, "web", 600)).await;
+    let deadline = cluster.mark(&spot.node, 120).await;
+    receiver.received(1).await;
+    assert!(cluster.is_deleted(&spot.machine).await);
+    cluster.finish_stopping(&pod).await;
+
+    eventually("both deliveries", async || count(&replicas, "delivered").await == 2.0).await;
+    let requests = receiver.received(4).await;
+    let kinds: Vec<_> = requests.iter().map(|it| it.body()["type"].as_str().unwrap()).collect();
+    assert_eq!(
+        kinds,
+        ["notice", "notice", "notice", "drained"].map(|it| format!("dev.lastcall.{it}"))
+    );
+    assert_eq!(requests[0].uri(), SECRET);
+    assert_eq!(requests[0].headers()["content-type"], "application/cloudevents+json");
+    let (notice, drained) = (requests[0].body(), requests[3].body());
+    assert_eq!(notice, requests[2].body());
+    assert_ne!(notice["id"], drained["id"]);
+    assert_eq!((&notice["subject"], &notice["data"]["deadline"]), (&json!("n1"), &json!(deadline)));
+    let pods = json!({"evicted": 1, "deleted": 0, "cutShort": 1, "remaining": 0});
+    assert_eq!(drained["data"]["pods"], pods);
+}
+
+#[tokio::test]
+async fn a_slack_message_goes_through_a_proxy_a_few_times_at_most_and_its_url_into_no_log() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let proxy = Receiver::start(&[503], None).await;
+    let url = format!("http://127.0.0.1:1{SECRET}");
+    let mut command = cluster.controller_command().await;
+    command.env("HTTP_PROXY", format!("http://{}", proxy.address)).env("NO_PROXY", "");
+    command.args(["--webhook-format=slack", "--log-level=debug", "--webhook-url-file"]);
+    let controller = [Process::start(command.arg(cluster.write_file(&url)))];
+
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    cluster.create(&workload(&spot, "lingering", 30)).await;
+    cluster.mark(&spot.node, 600).await;
+    controller[0].logged("gave up on a webhook: the receiver answered 503").await;
+    assert_eq!(count(&controller, "failed").await, 1.0);
+    let requests = proxy.received(4).await;
+    assert_eq!((requests.len(), requests[0].uri().to_string()), (4, url));
+    let text = requests[0].body()["text"].as_str().unwrap();
+    assert!(text.starts_with("n1 (m5.large, us-east-1a): The cloud takes"), "{text}");
+    assert!(!controller[0].output().contains("s3cret"));
+}
