@@ -10,7 +10,7 @@ use super::stage::{
     EXCLUSION, Stage, TERMINATION_TIMESTAMP, grace_given, is_cordoned, is_hooked, is_stopping,
     workload,
 };
-use crate::harness::{Cluster, MachineApi, condition, eventually, name, terminating, time};
+use crate::harness::{Cluster, MachineApi, condition, eventually, name, named, terminating, time};
 
 const CAPI: MachineApi = MachineApi::ClusterApi;
 
@@ -176,6 +176,25 @@ async fn after_the_deadline_no_machine_api_waits_for_a_dead_node() {
         run(MachineApi::OpenShift, &["machine.openshift.io/exclude-node-draining"]),
         run(MachineApi::Karpenter, &[TERMINATION_TIMESTAMP]),
     );
+}
+
+#[tokio::test]
+async fn the_machine_api_waits_for_a_volume_until_the_deadline_and_no_longer() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot(CAPI, "volume").await;
+    let mut attachment = named("storage.k8s.io/v1", "VolumeAttachment", "stays");
+    attachment["spec"] = json!({"attacher": "csi", "nodeName": name(&spot.node), "source": {"persistentVolumeName": "data"}});
+    stage.create(&attachment).await;
+    let pod = stage.create(&workload(&spot, "database", 2)).await;
+    let deadline = stage.mark(&spot.node, 8).await;
+    stage.finish_stopping(&pod).await;
+
+    let skip = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
+    let skips = |machine: &Value| machine["metadata"]["annotations"][skip].is_string();
+    stage.until(&spot.machine, "to skip the wait for volumes", skips).await;
+    assert!(Timestamp::now() >= deadline);
+    // Its kubelet still reports, so the volume may still be written to.
+    assert!(!stage.get(&spot.node).await["spec"].to_string().contains("out-of-service"));
 }
 
 #[tokio::test]

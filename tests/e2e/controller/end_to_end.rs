@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::stage::{APIS, Stage, is_cordoned, is_hooked, is_stopping, workload};
 use crate::harness::{
-    Cluster, MachineApi, Mock, Pool, Process, agent, controller, eventually, name,
+    Cluster, MachineApi, Mock, Pool, Process, agent, condition, controller, eventually, name,
 };
 
 async fn notice_deletes_one_machine(
@@ -56,6 +56,35 @@ async fn a_machine_that_is_stopped_or_hibernated_is_deleted_too() {
             notice_deletes_one_machine(&stage, pool, Cloud::Aws, json!({"event": event})).await;
         assert_eq!(retirement["status"]["notice"], event);
     }
+}
+
+#[tokio::test]
+async fn a_restart_of_both_programs_while_the_metadata_is_down_loses_nothing() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    let protected = cluster.create(&workload(&spot, "protected", 30)).await;
+    let budget = cluster.protect(&protected).await;
+    let mock = Mock::start(Cloud::Aws).await;
+    let start = async || {
+        let agent = Process::start(&mut agent("n1", &cluster.kubelet_kubeconfig("n1"), &mock));
+        [agent, cluster.start_controller(&[]).await]
+    };
+    let programs = start().await;
+    mock.raise(json!({"warning": "10m"})).await;
+    let before = cluster.retirement(&spot.node, "Draining", "PodDisruptionBudget").await;
+    let mark = condition(&cluster.get(&spot.node).await, "Terminating");
+
+    mock.fail(json!({"kind": "reply", "status": 503})).await;
+    for mut program in programs {
+        program.terminate().await;
+    }
+    let _programs = start().await;
+    mock.asked("", 8).await;
+    cluster.delete(&budget).await;
+    cluster.finish_stopping(&protected).await;
+    let after = cluster.retirement(&spot.node, "Done", "").await;
+    assert_eq!(after["status"]["deadline"], before["status"]["deadline"]);
+    assert_eq!(condition(&cluster.get(&spot.node).await, "Terminating"), mark);
 }
 
 #[tokio::test]

@@ -80,7 +80,7 @@ async fn each_kind_of_broken_machine_is_replaced_on_each_machine_api() {
         let mut unfilled =
             pool.spot(&format!("unfilled-{:?}", pool.api).to_lowercase(), Cloud::Aws).machine;
         unfilled["metadata"]["labels"]["pool"] = "unfilled".into();
-        unfilled["status"] = json!({});
+        unfilled.as_object_mut().unwrap().remove("status");
         let unfilled = cluster.create(&unfilled).await;
 
         for object in [&silent.machine, &held, &lost.machine, &unfilled] {

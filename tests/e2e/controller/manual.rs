@@ -114,3 +114,21 @@ async fn an_order_does_what_it_says_to_the_machine_it_meant() {
         an_unreadable_one_stops_no_other_and_the_recipe_works,
     );
 }
+
+#[tokio::test]
+async fn with_every_feature_off_it_needs_fewer_rights_refuses_orders_and_acts_on_notices() {
+    let off =
+        json!({"healthChecks": false, "retirementPolicies": false, "manualRetirements": false});
+    let (cluster, pool) =
+        Cluster::with_chart(MachineApi::Karpenter, json!({"features": off})).await;
+    let disable = "--disable=health-checks,retirement-policies,manual-retirements";
+    let _controller = cluster.start_controller(&[disable]).await;
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    cluster.create(&custom("Retirement", "order", json!({"nodeName": "n1"}))).await;
+    cluster.retirement(&spot.node, "Refused", "Manual retirements are disabled").await;
+    assert_eq!(cluster.get(&spot.machine).await, spot.machine);
+
+    cluster.mark(&spot.node, 120).await;
+    cluster.deleted(&spot.machine).await;
+    cluster.retirement(&spot.node, "Done", "").await;
+}

@@ -139,8 +139,8 @@ impl Cluster {
         writes.iter().map(describe).collect()
     }
 
-    /// Stands in for the machine API's own drain: it honours hooks, and otherwise evicts at once
-    /// with each pod's full grace.
+    /// Stands in for the machine API's own drain: it honours hooks, and otherwise evicts at once,
+    /// with their full grace, the pods that are not stopping yet.
     pub async fn drain_as_the_machine_api(&self, spot: &Spot, pods: &[&Value]) {
         eventually("the machine API's drain to start", async || {
             let machine = self.get(&spot.machine).await;
@@ -148,6 +148,9 @@ impl Cluster {
         })
         .await;
         for pod in pods {
+            if self.is_deleted(pod).await {
+                continue;
+            }
             let path = format!("/api/v1/namespaces/default/pods/{}/eviction", name(pod));
             let eviction = named("policy/v1", "Eviction", &format!("default/{}", name(pod)));
             let _ = self.try_call(Method::POST, &path, &eviction).await;

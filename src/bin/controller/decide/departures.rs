@@ -98,7 +98,9 @@ fn add_records<'a>(world: World<'a>, all: &mut Departures<'a>, plan: &mut Plan) 
     let (mut finished, mut open): (Vec<_>, Vec<_>) =
         readable(&world.term.retirements).partition(|it| it.status.finished_at.is_some());
     // Of several for one machine, the one that has begun counts, else a person's, else the first.
-    open.sort_by_key(|it| (it.status.drain_started_at.is_none(), it.nominated, it.meta.created));
+    open.sort_by_key(|Retirement { status, nominated, meta, .. }| {
+        (status.drain_started_at.is_none(), *nominated, status.phase.is_none(), meta.created)
+    });
     for retirement in open {
         let target = match locate(world.fleet, retirement, &is_ours) {
             Ok(target) => target,
