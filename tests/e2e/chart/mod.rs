@@ -1,5 +1,6 @@
 //! The Helm chart.
 
 mod agent_rights;
+mod lifecycle;
 mod rendering;
 mod scheduling;

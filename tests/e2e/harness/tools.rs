@@ -17,18 +17,21 @@ pub async fn tool(name: &str) -> PathBuf {
 impl Cluster {
     /// Starts what turns DaemonSets and Deployments into pods on nodes, and nothing that deletes.
     pub async fn start_scheduling(&self) -> [Process; 2] {
-        let start = async |name, args: &[&str]| {
-            let mut command = Command::new(tool(name).await);
-            command.current_dir(self.folder()).arg("--kubeconfig").arg(self.kubeconfig());
-            Process::start(command.args(["--leader-elect=false", "--secure-port=0"]).args(args))
-        };
-        let controllers = "--controllers=daemonset,deployment,replicaset,root-ca-cert-publisher";
+        let controllers = "daemonset,deployment,replicaset,root-ca-cert-publisher";
+        [self.start_controller_manager(controllers).await, self.run("kube-scheduler", &[]).await]
+    }
+
+    /// Only the given controllers, with commas between them.
+    pub async fn start_controller_manager(&self, controllers: &str) -> Process {
+        let controllers = format!("--controllers={controllers}");
         // The default is a system folder, which it would create.
         let plugins = "--flex-volume-plugin-dir=plugins";
-        [
-            start("kube-controller-manager", &[controllers, plugins, "--root-ca-file=ca.crt"])
-                .await,
-            start("kube-scheduler", &[]).await,
-        ]
+        self.run("kube-controller-manager", &[&controllers, plugins, "--root-ca-file=ca.crt"]).await
+    }
+
+    async fn run(&self, name: &str, args: &[&str]) -> Process {
+        let mut command = Command::new(tool(name).await);
+        command.current_dir(self.folder()).arg("--kubeconfig").arg(self.kubeconfig());
+        Process::start(command.args(["--leader-elect=false", "--secure-port=0"]).args(args))
     }
 }
