@@ -4,18 +4,23 @@ dryRun: false
 
 # Each does nothing until its first object is made. Turned off, it loses its rights too.
 features:
+  # Act on HealthChecks.
   healthChecks: true
+  # Act on RetirementPolicies.
   retirementPolicies: true
+  # Act on the Retirements that people make.
   manualRetirements: true
+  # Act on SpotPools.
   spotPools: true
 
 image:
-  # No image is published yet: build the Dockerfile, push it, and name it here.
+  # A released chart names its own. From a checkout, build the Dockerfile, push it, and name it here.
   repository: lastcall
   # The chart's appVersion if empty.
   tag: ""
-  # sha256:…, which takes the place of the tag.
+  # `sha256:…`, which takes the place of the tag.
   digest: ""
+  # Always, IfNotPresent or Never.
   pullPolicy: IfNotPresent
   # Names of Secrets.
   pullSecrets: []
@@ -35,56 +40,83 @@ spotLabels:
   cloud.google.com/gke-spot: "true"
   cloud.google.com/gke-preemptible: "true"
 
+monitoring:
+  # How Prometheus finds both programs: `podMonitors` for the Prometheus Operator, `annotations`
+  # for a configuration that reads `prometheus.io/scrape`, or `none`.
+  scrape: none
+  # A PrometheusRule, for the Prometheus Operator.
+  alerts: false
+  # A ConfigMap with the label that Grafana's sidecar looks for.
+  dashboard: false
+
+# The controller posts each notice and its outcome.
+webhook:
+  # A Secret in the release's namespace, with the receiver's URL under the key `url`.
+  secretName: ""
+  # `cloudevents` or `slack`.
+  format: cloudevents
+
 agent:
-  # serviceAccount: the pod's token, which an admission policy holds to two conditions on its node.
-  # kubeadm, openshift: the kubelet's kubeconfig, from where those keep it.
-  # custom: the kubelet's kubeconfig, from the paths under `kubelet`.
-  #
-  # With a kubelet's kubeconfig the agent runs as root, since only root can read it. One that calls
-  # an exec plugin, as on EKS and GKE, cannot work: the plugin is not in the image.
+  # `serviceAccount` is the pod's token, which an admission policy holds to two conditions on its
+  # node. `kubeadm` and `openshift` are the kubelet's kubeconfig from where those keep it, and
+  # `custom` from the paths under `kubelet`. With a kubelet's kubeconfig the agent runs as root, and
+  # one that calls an exec plugin, as on EKS and GKE, cannot work.
   credentials: serviceAccount
-  # {kubeconfig: FILE, certificates: FOLDER}. The folder holds every file that the kubeconfig names.
+  # `{kubeconfig: FILE, certificates: FOLDER}`. The folder holds every file that the kubeconfig names.
   kubelet: {}
   # Metrics and health, on the node's own address. 0 turns them off.
   port: 9745
-  # More flags, such as --gcp-notice-duration=120s; see `lastcall-agent --help`.
+  # More flags, such as `--gcp-notice-duration=120s`.
   args: []
+  # More variables, as in a container's `env`.
   env: []
+  # Added to its pods.
   podAnnotations: {}
+  # Its needs do not grow with the cluster.
   resources:
     requests: {cpu: 5m, memory: 16Mi}
     limits: {memory: 64Mi}
+  # A kubelet that shuts down stops critical pods last.
   priorityClassName: system-node-critical
+  # Must hold as well as the affinity.
   nodeSelector:
     kubernetes.io/os: linux
-  # If set, takes the place of the affinity for spotLabels.
+  # If set, takes the place of the affinity for `spotLabels`.
   affinity: {}
+  # A tainted node is taken back like any other.
   tolerations:
     - operator: Exists
 
 controller:
+  # Each deletes Machines on a notice, and one leads in all else. A dry run has one at most.
   replicas: 2
-  # auto, cluster-api, openshift, karpenter, or none to drain and delete no machine.
+  # `auto`, `cluster-api`, `openshift`, `karpenter`, or `none` to drain and delete no machine.
   machineApi: auto
   # For Cluster API Machines that live in another cluster.
   managementCluster:
     # A Secret in the release's namespace, with that cluster's kubeconfig under the key `kubeconfig`.
     # The kubeconfig must hold its own CA and call no exec plugin: the image has neither.
     secretName: ""
-    # The namespace and name of this cluster's Cluster object there.
+    # The namespace of this cluster's Cluster object there.
     namespace: ""
+    # The name of that object.
     clusterName: ""
-  # More flags, such as --load-balancer-pause=10s; see `lastcall-controller --help`.
+  # More flags, such as `--load-balancer-pause=10s`.
   args: []
+  # More variables, as in a container's `env`.
   env: []
+  # Added to its pods.
   podAnnotations: {}
   # No memory limit: its caches grow with the cluster, and a killed controller deletes nothing.
   resources:
     requests: {cpu: 10m, memory: 64Mi}
+  # So that it is scheduled even when a wave of preemptions has filled the stable nodes.
   priorityClassName: system-cluster-critical
+  # Must hold as well as the affinity.
   nodeSelector:
     kubernetes.io/os: linux
-  # If set, takes the place of the affinity against spotLabels. A cluster of spot nodes alone needs
-  # that: {nodeAffinity: {}} allows any node.
+  # If set, takes the place of the affinity against `spotLabels`. A cluster of spot nodes alone needs
+  # that: `{nodeAffinity: {}}` allows any node.
   affinity: {}
+  # To run it on the control plane, for example.
   tolerations: []

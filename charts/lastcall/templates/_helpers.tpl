@@ -23,6 +23,15 @@ app.kubernetes.io/component: {{ . }}
 {{- end }}
 {{- end }}
 
+{{/* A pod's annotations, as YAML, or nothing. Takes (list $ VALUES PORT). */}}
+{{- define "lastcall.podAnnotations" -}}
+{{- $annotations := merge (dict) ((index . 1).podAnnotations | default dict) }}
+{{- if and (last .) (eq (first .).Values.monitoring.scrape "annotations") }}
+{{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (last . | toString)) }}
+{{- end }}
+{{- with $annotations }}{{ toYaml . }}{{ end }}
+{{- end }}
+
 {{/* The part of a pod's spec that is the same for both programs. Takes (list $ VALUES). */}}
 {{- define "lastcall.podSettings" -}}
 {{- $ := first . -}}

@@ -22,8 +22,8 @@ spec:
   template:
     metadata:
       labels: {{- include "lastcall.labels" (list $ "agent") | nindent 8 }}
-      {{- with $agent.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      {{- with include "lastcall.podAnnotations" (list $ $agent $agent.port) }}
+      annotations: {{- . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "lastcall.podSettings" (list $ $agent) | nindent 6 }}

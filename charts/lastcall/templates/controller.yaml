@@ -1,4 +1,7 @@
 {{- $controller := .Values.controller }}
+{{- $port := 9746 }}
+{{- $webhook := .Values.webhook.secretName }}
+{{- $management := $controller.managementCluster.secretName }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,14 +16,15 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{- include "lastcall.labels" (list $ "controller") | nindent 4 }}
 spec:
-  replicas: {{ $controller.replicas }}
+  # A dry run takes no Lease, so a second replica would lead as well, and count everything again.
+  replicas: {{ ternary (min 1 $controller.replicas) $controller.replicas .Values.dryRun }}
   selector:
     matchLabels: {{- include "lastcall.selector" "controller" | nindent 6 }}
   template:
     metadata:
       labels: {{- include "lastcall.labels" (list $ "controller") | nindent 8 }}
-      {{- with $controller.podAnnotations }}
-      annotations: {{- toYaml . | nindent 8 }}
+      {{- with include "lastcall.podAnnotations" (list $ $controller $port) }}
+      annotations: {{- . | nindent 8 }}
       {{- end }}
     spec:
       {{- include "lastcall.podSettings" (list $ $controller) | nindent 6 }}
@@ -42,12 +46,19 @@ spec:
           {{- include "lastcall.containerSettings" . | nindent 10 }}
           command: [/lastcall-controller]
           args:
-            - --listen=$(POD_IP):9746
+            - --listen=$(POD_IP):{{ $port }}
             {{- include "lastcall.machineArgs" . | nindent 12 }}
             {{- range $feature, $isOn := .Values.features }}
             {{- if not $isOn }}
             - --disable={{ kebabcase $feature }}
             {{- end }}
+            {{- end }}
+            {{- range $key, $value := .Values.spotLabels }}
+            - --spot-label={{ $key }}={{ $value }}
+            {{- end }}
+            {{- if $webhook }}
+            - --webhook-url-file=/webhook/url
+            - --webhook-format={{ .Values.webhook.format }}
             {{- end }}
             {{- if .Values.dryRun }}
             - --dry-run
@@ -64,7 +75,7 @@ spec:
             {{- end }}
           resources: {{- toYaml $controller.resources | nindent 12 }}
           ports:
-            - {name: metrics, containerPort: 9746}
+            - {name: metrics, containerPort: {{ $port }}}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 5
@@ -72,7 +83,23 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             timeoutSeconds: 5
             failureThreshold: 6
-      {{- include "lastcall.managementVolume" . | nindent 6 }}
+      {{- if or $management $webhook }}
+          volumeMounts:
+            {{- if $management }}
+            - {name: management-cluster, mountPath: /management-cluster, readOnly: true}
+            {{- end }}
+            {{- if $webhook }}
+            - {name: webhook, mountPath: /webhook, readOnly: true}
+            {{- end }}
+      volumes:
+        {{- with $management }}
+        - {name: management-cluster, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- with $webhook }}
+        # Optional, since a missing Secret would otherwise keep the controller from every notice.
+        - {name: webhook, secret: {secretName: {{ quote . }}, optional: true}}
+        {{- end }}
+      {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

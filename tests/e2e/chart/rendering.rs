@@ -78,15 +78,21 @@ async fn each_spot_label_is_one_affinity_term_and_can_be_added_or_dropped() {
     assert!(has(&controller[0]["matchExpressions"], ours("NotIn")));
     assert_eq!([agent, controller].map(|terms| terms.as_array().unwrap().len()), [8, 1]);
     assert!(!format!("{agent}{controller}").contains("karpenter"));
+
+    let args = &container(manifests.controller())["args"];
+    assert!(has(args, "--spot-label=example.com/spot=yes"));
+    assert!(!args.to_string().contains("karpenter"));
 }
 
 #[tokio::test]
-async fn a_dry_run_covers_both_programs() {
+async fn a_dry_run_covers_both_programs_and_has_one_controller_to_count() {
     for dry_run in [false, true] {
         let manifests = Manifests::with(json!({"dryRun": dry_run})).await;
         for pod in [manifests.agent(), manifests.controller()] {
             assert_eq!(has(&container(pod)["args"], "--dry-run"), dry_run);
         }
+        let controller = manifests.find("Deployment", "lastcall-controller").unwrap();
+        assert_eq!(controller["spec"]["replicas"], if dry_run { 1 } else { 2 });
     }
 }
 
@@ -132,6 +138,49 @@ async fn a_management_cluster_is_reached_through_its_secret() {
 }
 
 #[tokio::test]
+async fn the_webhooks_url_stays_in_a_secret_that_the_controller_can_start_without() {
+    let management = json!({"secretName": "m", "namespace": "fleet", "clusterName": "c1"});
+    let manifests = Manifests::with(json!({
+        "webhook": {"secretName": "s", "format": "slack"},
+        "controller": {"managementCluster": management},
+    }))
+    .await;
+    let pod = manifests.controller();
+    let (volume, mount) = (&pod["volumes"][1], &container(pod)["volumeMounts"][1]);
+    assert_eq!(volume["secret"], json!({"secretName": "s", "optional": true}));
+    assert_eq!(mount["name"], volume["name"]);
+    let file = format!("--webhook-url-file={}/url", mount["mountPath"].as_str().unwrap());
+    for flag in [&file, "--webhook-format=slack"] {
+        assert!(has(&container(pod)["args"], flag), "{flag}");
+    }
+}
+
+#[tokio::test]
+async fn only_a_program_that_listens_is_offered_for_scraping() {
+    let annotations = |manifests: &Manifests, kind, name| {
+        manifests.find(kind, name).unwrap()["spec"]["template"]["metadata"]["annotations"].clone()
+    };
+    let values = |scrape, port| json!({"monitoring": {"scrape": scrape}, "agent": {"port": port, "podAnnotations": {"a": "b"}}});
+
+    let annotated = Manifests::with(values("annotations", 19745)).await;
+    assert_eq!(
+        annotations(&annotated, "DaemonSet", "lastcall-agent"),
+        json!({"a": "b", "prometheus.io/scrape": "true", "prometheus.io/port": "19745"})
+    );
+    assert_eq!(
+        annotations(&annotated, "Deployment", "lastcall-controller"),
+        json!({"prometheus.io/scrape": "true", "prometheus.io/port": "9746"})
+    );
+    for scrape in ["annotations", "podMonitors"] {
+        let silent = Manifests::with(values(scrape, 0)).await;
+        assert_eq!(annotations(&silent, "DaemonSet", "lastcall-agent"), json!({"a": "b"}));
+        assert_eq!(silent.find("PodMonitor", "lastcall-agent"), None);
+        let is_monitored = silent.find("PodMonitor", "lastcall-controller").is_some();
+        assert_eq!(is_monitored, scrape == "podMonitors");
+    }
+}
+
+#[tokio::test]
 async fn overrides_reach_both_pods() {
     let digest = format!("sha256:{}", "a".repeat(64));
     let overrides = json!({
@@ -146,6 +195,7 @@ async fn overrides_reach_both_pods() {
     let manifests = Manifests::with(json!({
         "image": {"repository": "mine", "tag": "1", "digest": digest, "pullSecrets": ["pull"]},
         "labels": {"team": "a"},
+        "monitoring": {"scrape": "podMonitors", "alerts": true, "dashboard": true},
         "agent": overrides,
         "controller": overrides,
     }))
@@ -205,6 +255,10 @@ async fn a_mistaken_value_is_refused_by_name() {
         (json!({"image": {"digest": "latest"}}), "digest"),
         (json!({"spotLabels": {"spot": true}}), "spotLabels"),
         (json!({"labels": {"app.kubernetes.io/name": "other"}}), "app.kubernetes.io/name"),
+        (json!({"spotLabels": {"spot": "a,b"}}), "spotLabels"),
+        (json!({"monitoring": {"scrape": true}}), "scrape"),
+        (json!({"webhook": {"format": "teams"}}), "format"),
+        (json!({"webhook": {"secretName": "https://example.com/hook"}}), "secretName"),
         (json!({"controller": {"machineApi": "capi"}}), "machineApi"),
         (json!({"controller": {"managementCluster": {"secretName": "s"}}}), "clusterName"),
         (json!({"controller": {"managementCluster": {"clusterName": "c"}}}), "clusterName"),

@@ -1,0 +1,61 @@
+# docs/monitoring.md says what to do about each. Their tests are in tests/alerts.
+groups:
+  - name: lastcall
+    rules:
+      - alert: LastcallNoLeader
+        expr: absent(lastcall_leader == 1)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No lastcall controller leads, so no node is drained on a notice.
+
+      - alert: LastcallAgentBlind
+        # Not compared with time(), since a node's clock may be wrong. The `and` drops an agent that has gone.
+        expr: changes(lastcall_agent_last_poll_timestamp_seconds[3m]) == 0 and lastcall_agent_last_poll_timestamp_seconds
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent at {{ $labels.instance }} cannot read its cloud's metadata, and would miss a notice.
+
+      - alert: LastcallSpotNodeUncovered
+        expr: max by (agent) (lastcall_spot_nodes{agent!="ready"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The agent is {{ $labels.agent }} on {{ $value }} spot node(s), which would go without a drain.
+
+      - alert: LastcallDeletionRefused
+        expr: sum by (reason) (increase(lastcall_machine_deletions_total{outcome="refused"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: lastcall refused to delete a Machine ({{ $labels.reason }}). The DeletionRefused Event says why.
+
+      - alert: LastcallDeletionFailing
+        # Each try counts. One lost call is tried again at once, and is no news.
+        expr: sum by (reason) (increase(lastcall_machine_deletions_total{outcome="failed"}[5m])) > 0
+        for: 6m
+        labels: {severity: critical}
+        annotations:
+          summary: Deletions of Machines ({{ $labels.reason }}) keep failing. The controller's log says why.
+
+      - alert: LastcallDeadlineMissed
+        expr: sum(increase(lastcall_missed_deadlines_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A notice ran out with pods left on the node. Its Retirement says how many.
+
+      - alert: LastcallRetirementStuck
+        expr: max(lastcall_retirement_overdue_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A Retirement is over an hour overdue. Its message says what it waits for.
+
+      - alert: LastcallPreemptionStorm
+        expr: |
+          sum(increase(lastcall_preemptions_total[10m])) >= 5
+          and
+          sum(increase(lastcall_preemptions_total[10m])) >= 0.2 * sum(max by (agent) (max_over_time(lastcall_spot_nodes[15m])))
+        labels: {severity: warning}
+        annotations:
+          summary: The cloud has taken back a fifth or more of the spot nodes in ten minutes.

@@ -1,0 +1,126 @@
+# For `promtool test rules`. Each alert has a case that fires and a near miss that does not.
+rule_files: [../../charts/lastcall/monitoring/alerts.yaml]
+
+tests:
+  - name: a change of leader is quiet, and a lasting lack of one is not
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_leader{instance="a"}', values: 1x9 0x30}
+      - {series: 'lastcall_leader{instance="b"}', values: 0x10 1x9 0x19}
+    alert_rule_test:
+      - {alertname: LastcallNoLeader, eval_time: 10m}
+      - {alertname: LastcallNoLeader, eval_time: 20m}
+      - alertname: LastcallNoLeader
+        eval_time: 27m
+        exp_alerts: &no-leader
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: "No lastcall controller leads, so no node is drained on a notice."}
+
+  - name: no controller at all is no leader
+    interval: 1m
+    alert_rule_test:
+      - {alertname: LastcallNoLeader, eval_time: 6m, exp_alerts: *no-leader}
+
+  - name: an agent is blind when its polls stop, but not for a wrong clock or a node that has gone
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_agent_last_poll_timestamp_seconds{instance="blind"}', values: 0+60x10 600x20}
+      - {series: 'lastcall_agent_last_poll_timestamp_seconds{instance="slow-clock"}', values: -9000+60x30}
+      - {series: 'lastcall_agent_last_poll_timestamp_seconds{instance="gone"}', values: 0+60x10 600x2 stale}
+    alert_rule_test:
+      - {alertname: LastcallAgentBlind, eval_time: 12m}
+      - alertname: LastcallAgentBlind
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: blind}
+            exp_annotations: {summary: "The agent at blind cannot read its cloud's metadata, and would miss a notice."}
+
+  - name: a spot node stays without an agent, while a rollout passes
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_spot_nodes{instance="a", agent="ready"}', values: 9x30}
+      - {series: 'lastcall_spot_nodes{instance="a", agent="unready"}', values: 1x5 0x25}
+      - {series: 'lastcall_spot_nodes{instance="a", agent="missing"}', values: 0x9 2x20}
+      - {series: 'lastcall_spot_nodes{instance="b", agent="missing"}', values: 0x30}
+    alert_rule_test:
+      - {alertname: LastcallSpotNodeUncovered, eval_time: 5m}
+      - alertname: LastcallSpotNodeUncovered
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, agent: missing}
+            exp_annotations: {summary: "The agent is missing on 2 spot node(s), which would go without a drain."}
+
+  - name: one refusal is told, and then forgotten
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_machine_deletions_total{reason="preempted", outcome="deleted"}', values: 0+1x40}
+      - {series: 'lastcall_machine_deletions_total{reason="preempted", outcome="refused"}', values: 0x9 1x30}
+    alert_rule_test:
+      - {alertname: LastcallDeletionRefused, eval_time: 9m}
+      - alertname: LastcallDeletionRefused
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, reason: preempted}
+            exp_annotations: {summary: "lastcall refused to delete a Machine (preempted). The DeletionRefused Event says why."}
+      - {alertname: LastcallDeletionRefused, eval_time: 30m}
+
+  - name: deletions that keep failing are told, and one lost call is not
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_machine_deletions_total{reason="manual", outcome="failed"}', values: 0x4 1x25}
+      - {series: 'lastcall_machine_deletions_total{reason="preempted", outcome="failed"}', values: 0x14 6+6x15}
+    alert_rule_test:
+      - {alertname: LastcallDeletionFailing, eval_time: 5m}
+      - {alertname: LastcallDeletionFailing, eval_time: 9m}
+      - alertname: LastcallDeletionFailing
+        eval_time: 22m
+        exp_alerts:
+          - exp_labels: {severity: critical, reason: preempted}
+            exp_annotations: {summary: "Deletions of Machines (preempted) keep failing. The controller's log says why."}
+
+  - name: a missed deadline is told, and a restart is none
+    interval: 1m
+    input_series:
+      - {series: lastcall_missed_deadlines_total, values: 3x4 0x4 1x10}
+    alert_rule_test:
+      - {alertname: LastcallDeadlineMissed, eval_time: 9m}
+      - alertname: LastcallDeadlineMissed
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A notice ran out with pods left on the node. Its Retirement says how many."}
+
+  - name: a Retirement is stuck after an hour
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_retirement_overdue_seconds{instance="a"}', values: 0+60x70}
+      - {series: 'lastcall_retirement_overdue_seconds{instance="b"}', values: 0x70}
+    alert_rule_test:
+      - {alertname: LastcallRetirementStuck, eval_time: 60m}
+      - alertname: LastcallRetirementStuck
+        eval_time: 67m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "A Retirement is over an hour overdue. Its message says what it waits for."}
+
+  - name: a storm is a fifth of the spot nodes, over all zones
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_spot_nodes{agent="ready"}', values: 100x39 75x10}
+      - {series: 'lastcall_preemptions_total{zone="a"}', values: 0x19 15x19 30x10}
+      - {series: 'lastcall_preemptions_total{zone="b"}', values: 0x39 10x10}
+    alert_rule_test:
+      - {alertname: LastcallPreemptionStorm, eval_time: 21m}
+      - alertname: LastcallPreemptionStorm
+        eval_time: 41m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "The cloud has taken back a fifth or more of the spot nodes in ten minutes."}
+
+  - name: two nodes of three are no storm
+    interval: 1m
+    input_series:
+      - {series: 'lastcall_spot_nodes{agent="ready"}', values: 3x30}
+      - {series: 'lastcall_preemptions_total{zone="a"}', values: 0x19 2x10}
+    alert_rule_test:
+      - {alertname: LastcallPreemptionStorm, eval_time: 21m}
