@@ -8,8 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{
-    CHECKOUT, Cluster, MachineApi, NAMESPACE, Process, controller, eventually, name, named, pod,
-    try_render,
+    CHECKOUT, Cluster, MachineApi, NAMESPACE, controller, eventually, name, named, pod, try_render,
 };
 
 const HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
@@ -109,18 +108,11 @@ async fn an_upgrade_brings_new_crds_and_fields_and_keeps_the_objects() {
     assert_eq!(waiting["metadata"]["uid"], order["metadata"]["uid"]);
 }
 
-/// Plays the kubelet: runs the pod's own arguments under its own token, and reports its end.
+/// With the pod's own arguments, under its own token.
 async fn run_the_jobs_pod(cluster: &Cluster) {
-    let pod = eventually("the Job's pod", async || {
-        let mut pods = cluster.list("v1", "Pod").await.into_iter();
-        pods.find(|pod| pod["metadata"]["namespace"] == NAMESPACE)
-    })
-    .await;
+    let pod = cluster.pods_of("clean-up", 1).await.remove(0);
     assert_eq!(pod["spec"]["serviceAccountName"], "lastcall-clean-up");
-    let container = &pod["spec"]["containers"][0];
-    assert_eq!(container["command"], json!(["/lastcall-controller"]));
-    let args = container["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
-    let mut process = Process::start(controller(&cluster.pod_kubeconfig(&pod).await).args(args));
+    let mut process = cluster.run_pod(&pod, controller(&cluster.pod_kubeconfig(&pod).await)).await;
     assert!(process.exited().await.success());
     cluster.patch_status(&pod, json!({"phase": "Succeeded"})).await;
 }

@@ -2,5 +2,6 @@
 
 mod agent_rights;
 mod lifecycle;
+mod monitoring;
 mod rendering;
 mod scheduling;

@@ -1,4 +1,4 @@
-//! Finds the Kubernetes programs that the demo and the tests run.
+//! Finds the programs that the demo and the tests run.
 
 use std::env;
 use std::path::{self, PathBuf};
@@ -28,6 +28,10 @@ const HELM: Package = Package {
     file: "kubernetes-helm-4.2.0-h519d9b9_0.conda",
     sha256: "3ffe57d53a8e727ac8c896efad0c2cd334bda2aa9d79332a0b63beccbbff693b",
 };
+const PROMETHEUS: Package = Package {
+    file: "prometheus-2.34.0-ha8f183a_0.tar.bz2",
+    sha256: "8fa3d0b91d722c2e98ce9f74f497f9e5a7134f60cd9454766a84bd887b948954",
+};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Tool {
@@ -38,6 +42,7 @@ pub enum Tool {
     Kubelet,
     Kubectl,
     Helm,
+    Prometheus,
 }
 
 impl Tool {
@@ -81,6 +86,7 @@ impl Tool {
             Self::Kubelet => KUBERNETES_NODE,
             Self::Kubectl => KUBERNETES_CLIENT,
             Self::Helm => HELM,
+            Self::Prometheus => PROMETHEUS,
         }
     }
 }
