@@ -10,3 +10,4 @@ mod demo;
 mod lab;
 mod mock;
 mod real_node;
+mod reference;
