@@ -2,13 +2,21 @@ LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
 
-.PHONY: crds demo test test-storm test-node test-acpi lint build tools static
+.PHONY: crds reference demo test test-chart test-alerts test-storm test-node test-acpi lint build tools static
 
 demo: build
 	$(LASTCALL) demo
 
 test: tools
 	cargo test --locked
+
+# The part of `test` that installs the chart. Set KUBEBUILDER_ASSETS to try another Kubernetes.
+test-chart: tools
+	cargo test --locked --test e2e -- chart:: --skip chart::rendering
+
+test-alerts:
+	@command -v promtool >/dev/null || { echo "Install promtool, from Debian's prometheus or a Prometheus release."; exit 1; }
+	promtool test rules tests/alerts/*.yaml
 
 # Needs root, and containerd, runc, buildah, busybox-static, socat and iproute2.
 test-node: tools static
@@ -21,23 +29,27 @@ test-node: tools static
 test-acpi: static
 	tests/acpi/run $(STATIC)
 
-# Needs shellcheck and cargo-deny.
+# Needs shellcheck, actionlint and cargo-deny.
 lint:
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- --deny warnings
 	shellcheck $(SCRIPTS)
+	actionlint
 	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
 	cargo deny --locked check licenses sources
 
 crds:
 	WRITE_CRDS=1 cargo test --locked --lib the_charts_crds
 
+reference: tools
+	WRITE_REFERENCE=1 cargo test --locked --test e2e the_reference_is
+
 build:
 	cargo build --locked
 
 # Downloads ahead of the tests, so that a slow network is no test's timeout.
 tools: build
-	for tool in etcd kube-apiserver kube-controller-manager kube-scheduler helm; do \
+	for tool in etcd kube-apiserver kube-controller-manager kube-scheduler helm prometheus; do \
 		$(LASTCALL) lab which $$tool || exit; \
 	done
 
