@@ -2,7 +2,7 @@ LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
 
-.PHONY: crds reference demo test test-chart test-alerts test-storm test-node test-acpi lint build tools static
+.PHONY: bench crds reference demo test test-chart test-alerts test-storm test-node test-acpi lint build tools static
 
 demo: build
 	$(LASTCALL) demo
@@ -37,6 +37,13 @@ lint:
 	actionlint
 	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
 	cargo deny --locked check licenses sources
+
+# Takes about half an hour. PARTS="latency idle storm drain soak" chooses.
+bench: HOST := $(shell rustc --print host-tuple)
+bench:
+	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(HOST) \
+		--bin lastcall-agent --bin lastcall-controller
+	RELEASE_BINARIES=$(abspath $(STATIC)/../$(HOST)/release) cargo bench --locked --bench performance -- $(PARTS)
 
 crds:
 	WRITE_CRDS=1 cargo test --locked --lib the_charts_crds

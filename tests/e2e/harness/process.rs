@@ -78,9 +78,13 @@ impl Process {
         metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
+    pub fn id(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+
     pub fn signal(&mut self, signal: Signal) {
         assert!(self.is_running(), "it has already ended");
-        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        kill_process(self.id(), signal).unwrap();
     }
 
     /// Sends SIGTERM and waits for the exit.

@@ -1,0 +1,49 @@
+//! The finishing line, the same for lastcall and the floor: a watch shows that a deletion has begun.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use futures::TryStreamExt;
+use kube::api::{
+    Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta, WatchEvent,
+};
+use serde_json::Value;
+use tokio::sync::watch;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::harness::Cluster;
+
+pub struct Deletions {
+    seen: watch::Receiver<HashMap<String, Instant>>,
+    _watch: AbortOnDropHandle<()>,
+}
+
+impl Deletions {
+    /// Of objects of this one's kind, from now on.
+    pub async fn watch(cluster: &Cluster, like: &Value) -> Self {
+        let types: TypeMeta = serde_json::from_value(like.clone()).unwrap();
+        let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(types).unwrap());
+        let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
+        let list = api.list_metadata(&ListParams::default().limit(1)).await.unwrap();
+        let version = list.metadata.resource_version.unwrap();
+        let events = api.watch_metadata(&Default::default(), &version).await.unwrap();
+        let (tell, seen) = watch::channel(HashMap::new());
+        let note = events.try_for_each(move |event| {
+            if let WatchEvent::Modified(object) = event
+                && object.metadata.deletion_timestamp.is_some()
+            {
+                let name = object.metadata.name.unwrap();
+                tell.send_modify(|seen| _ = seen.entry(name).or_insert_with(Instant::now));
+            }
+            std::future::ready(Ok(()))
+        });
+        Self { seen, _watch: AbortOnDropHandle::new(tokio::spawn(async { note.await.unwrap() })) }
+    }
+
+    /// When the last of so many began.
+    pub async fn last_of(mut self, count: usize) -> Instant {
+        let all = timeout(Duration::from_mins(4), self.seen.wait_for(|seen| seen.len() >= count));
+        *all.await.expect("a deletion never came").unwrap().values().max().unwrap()
+    }
+}

@@ -1,0 +1,48 @@
+//! `make bench`: the release binaries against a real API server, beside a plain client that makes
+//! the same writes. docs/performance.md has the method.
+
+#[path = "../../tests/e2e/harness/mod.rs"]
+#[expect(dead_code, unused_imports, reason = "the tests use more of it")]
+mod harness;
+
+mod deletions;
+mod floor;
+mod idle;
+mod latency;
+mod plot;
+mod programs;
+mod report;
+mod soak;
+mod storm;
+
+use self::report::Report;
+
+const PARTS: [&str; 5] = ["latency", "idle", "storm", "drain", "soak"];
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() {
+    let asked: Vec<_> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    assert!(asked.iter().all(|part| PARTS.contains(&part.as_str())), "the parts are {PARTS:?}");
+    let wants = |part: &str| asked.is_empty() || asked.iter().any(|it| it == part);
+
+    let mut report = Report::default();
+    if wants("latency") {
+        latency::measure(&mut report).await;
+    }
+    if wants("idle") {
+        idle::measure().await;
+    }
+    if wants("storm") {
+        storm::measure_deletions(&mut report).await;
+    }
+    if wants("drain") {
+        storm::measure_drains(&mut report).await;
+    }
+    if ["latency", "storm", "drain"].into_iter().all(wants) {
+        let file = format!("{}/docs/performance.svg", harness::CHECKOUT);
+        std::fs::write(file, plot::draw(&report.timings)).unwrap();
+    }
+    if wants("soak") {
+        soak::run().await;
+    }
+}
