@@ -15,12 +15,13 @@ use super::sources::watch_fleet;
 use crate::decide::{Clock, leftovers};
 use crate::options::Options;
 
+const MOST_CALLS_AT_ONCE: usize = 16;
 const GIVE_UP_AFTER: Duration = Duration::from_secs(50);
 
 pub async fn clean_up(connection: Connection, options: &Options) -> anyhow::Result<()> {
     let (mut fleet, mut inbox) = (Fleet::new(Timestamp::now()), Inbox::new());
     let mut watches = pin!(watch_fleet(connection.clone(), options.clone(), inbox.mailer.clone()));
-    let mut queue = Queue::new(connection, 16);
+    let mut queue = Queue::new(connection);
     let mut give_up = pin!(sleep(GIVE_UP_AFTER));
     loop {
         let alarm = queue.next_plan_at();
@@ -33,7 +34,7 @@ pub async fn clean_up(connection: Connection, options: &Options) -> anyhow::Resu
         }
         let left = |clock: &Clock| leftovers(&fleet, clock).steps;
         queue.plan(left);
-        queue.start(|_| {});
+        queue.start(MOST_CALLS_AT_ONCE, |_| {});
         let is_clean = options.dry_run || left(&Clock::at(Timestamp::now())).is_empty();
         if fleet.feeds.are_listed() && queue.is_idle() && is_clean {
             tracing::info!("the clean-up is done");

@@ -21,8 +21,10 @@ use crate::decide::{Settings, notice};
 use crate::options::Options;
 
 const MOST_DELETIONS_AT_ONCE: usize = 32;
-/// The leader's work waits for a backlog of deletions only while that keeps moving.
-const DELETIONS_HAVE_STALLED_AFTER: Duration = Duration::from_secs(1);
+/// In a storm, a follower's deletions mostly repeat the leader's, and would slow them down.
+const MOST_DELETIONS_BY_A_FOLLOWER: usize = 4;
+/// The leader's other work waits for deletions only while they keep moving.
+const DELETIONS_HAVE_STALLED_AFTER: Duration = Duration::from_millis(500);
 /// Long enough to record a drain that has just stopped this very pod.
 const FINISH_WITHIN: Duration = Duration::from_secs(2);
 
@@ -93,7 +95,7 @@ impl<'a> Replica<'a> {
             settings: options.settings(connection.nodes.client.default_namespace()),
             fleet: Fleet::new(Timestamp::now()),
             inbox: Inbox::new(),
-            deletions: Queue::new(connection.clone(), MOST_DELETIONS_AT_ONCE),
+            deletions: Queue::new(connection.clone()),
             deletions_moved_at: Instant::now(),
             leader: None,
             connection,
@@ -103,13 +105,15 @@ impl<'a> Replica<'a> {
     }
 
     fn work(&mut self) {
-        if !self.deletions.has_backlog() {
+        self.follow_the_lease();
+        if !self.deletions.has_first_tries() {
             self.deletions_moved_at = Instant::now();
         }
         self.deletions.plan(|clock| notice::deletions(&self.fleet, &self.settings, clock).steps);
-        self.deletions.start(|_| {});
+        let leads = self.leader.is_some();
+        let most = if leads { MOST_DELETIONS_AT_ONCE } else { MOST_DELETIONS_BY_A_FOLLOWER };
+        self.deletions.start(most, |_| {});
 
-        self.follow_the_lease();
         let must_wait = self.leader_waits_until().is_some();
         if let Some(leader) = self.leader.as_mut().filter(|_| !must_wait) {
             leader.work(&self.fleet, &self.settings);
@@ -118,7 +122,7 @@ impl<'a> Replica<'a> {
 
     fn leader_waits_until(&self) -> Option<Instant> {
         let until = self.deletions_moved_at + DELETIONS_HAVE_STALLED_AFTER;
-        (self.deletions.has_backlog() && Instant::now() < until).then_some(until)
+        (self.deletions.has_first_tries() && Instant::now() < until).then_some(until)
     }
 
     fn follow_the_lease(&mut self) {

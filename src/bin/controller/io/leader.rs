@@ -39,7 +39,7 @@ pub struct Leader {
 impl Leader {
     pub fn new(connection: Connection, options: &Options, settings: &Settings) -> Self {
         let mut leader = Self {
-            queue: Queue::new(connection.clone(), MOST_CALLS_AT_ONCE),
+            queue: Queue::new(connection.clone()),
             connection,
             term: Term::default(),
             inbox: Inbox::new(),
@@ -72,7 +72,7 @@ impl Leader {
         if let Some(wanted) = watch_pods {
             self.watch_pods_of(&wanted);
         }
-        self.queue.start(|action| self.term.sending(action));
+        self.queue.start(MOST_CALLS_AT_ONCE, |action| self.term.sending(action));
     }
 
     /// Waits for news from a watch or a call.

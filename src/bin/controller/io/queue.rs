@@ -27,7 +27,6 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(30);
 
 pub struct Queue {
     connection: Connection,
-    most_at_once: usize,
     waiting: VecDeque<Waiting>,
     running: JoinSet<(Waiting, Result<(), ApiError>)>,
     running_per_node: HashMap<String, usize>,
@@ -53,10 +52,9 @@ struct History {
 }
 
 impl Queue {
-    pub fn new(connection: Connection, most_at_once: usize) -> Self {
+    pub fn new(connection: Connection) -> Self {
         Self {
             connection,
-            most_at_once,
             waiting: VecDeque::new(),
             running: JoinSet::new(),
             running_per_node: HashMap::new(),
@@ -112,8 +110,8 @@ impl Queue {
     }
 
     /// Begins as many steps as there is room for, telling `sending` of each.
-    pub fn start(&mut self, mut sending: impl FnMut(&Action)) {
-        while self.running.len() < self.most_at_once
+    pub fn start(&mut self, most_at_once: usize, mut sending: impl FnMut(&Action)) {
+        while self.running.len() < most_at_once
             && let Some(next) = self.take_next()
         {
             let history = self.history.entry(next.key).or_default();
@@ -151,9 +149,10 @@ impl Queue {
         self.connection.dry_run && !matches!(action, Action::ConfirmMissing { .. })
     }
 
-    /// Steps that have not been tried even once are waiting for a place.
-    pub fn has_backlog(&self) -> bool {
+    /// Steps that have not failed yet are under way, or are waiting for a place.
+    pub fn has_first_tries(&self) -> bool {
         self.waiting.front().is_some_and(|first| !first.is_retry)
+            || self.history.values().any(|past| past.is_running && past.failures == 0)
     }
 
     pub fn is_idle(&self) -> bool {
