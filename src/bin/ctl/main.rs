@@ -2,17 +2,26 @@
 
 mod cluster;
 mod demo;
+mod doctor;
+mod drill;
+mod install;
 mod lab;
 mod mock;
 mod retire;
+mod status;
+mod survey;
 mod terminal;
 
+use std::io::{Write, stdout};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap_complete::Shell;
 use lastcall::process::{self, Logging};
 
 use crate::cluster::Access;
+use crate::terminal::Verdict;
 
 /// Try, check and rehearse lastcall, the termination handler for spot nodes
 #[derive(Parser)]
@@ -27,6 +36,15 @@ struct Args {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the spot nodes, their agents and notices, and the Retirements
+    Status(status::Args),
+
+    /// Check that a notice would be heard and acted on, and say what to mend
+    Doctor(doctor::Args),
+
+    /// Put one real node through a preemption: its Machine is deleted and its pods are stopped
+    Drill(drill::Args),
+
     /// Drain nodes and delete their Machines, within the controller's budgets
     Retire(retire::Args),
 
@@ -35,6 +53,9 @@ enum Command {
 
     /// Play a cloud's metadata service, with notices and faults that you switch
     Mock(Logged<mock::Args>),
+
+    /// Print the script that completes these commands in a shell
+    Completion { shell: Shell },
 
     /// What lastcall's own tests stand on
     #[command(hide = true)]
@@ -58,8 +79,12 @@ struct Logged<T: clap::Args> {
 }
 
 fn main() -> ExitCode {
-    let Args { command, access } = Args::parse();
+    let Args { command, access } = parse();
     match command {
+        Command::Status(args) => terminal::run(status::run(args, access)),
+        Command::Doctor(args) => terminal::run(doctor::run(args, access)),
+        Command::Drill(args) => terminal::run(drill::run(args, access)),
+        Command::Completion { shell } => terminal::run(async { print_completion(shell) }),
         Command::Retire(args) => terminal::run(retire::run(args, access)),
         Command::Demo(Logged { args, logging }) => {
             process::run(logging, async |stop| demo::run(args, stop).await)
@@ -71,4 +96,24 @@ fn main() -> ExitCode {
             process::run(logging, async |stop| command.run(stop).await)
         }
     }
+}
+
+/// kubectl runs a program named `kubectl-lastcall` for `kubectl lastcall`, and help should say so.
+fn parse() -> Args {
+    let program = std::env::args_os().next().unwrap_or_default();
+    let name = if Path::new(&program).ends_with("kubectl-lastcall") {
+        "kubectl lastcall"
+    } else {
+        "lastcall"
+    };
+    let matches = Args::command().bin_name(name).get_matches();
+    Args::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+}
+
+fn print_completion(shell: Shell) -> anyhow::Result<Verdict> {
+    // The generator panics if it cannot write, as into a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Args::command(), "lastcall", &mut script);
+    stdout().write_all(&script)?;
+    Ok(Verdict::Good)
 }

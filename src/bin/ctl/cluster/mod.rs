@@ -14,11 +14,14 @@ use jiff::fmt::rfc2822::DateTimeParser;
 use jiff::{SignedDuration, Timestamp};
 use kube::api::{ListParams, ObjectList};
 use lastcall::api::{self, ApiError};
+use lastcall::fleet::node::Node;
 use lastcall::fleet::object::{Kind, Object};
 use lastcall::kubeconfig;
 use lastcall::resources::stored::{RETIREMENT, Retirement};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+
+pub use self::watch::next;
 
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const PAGE_SIZE: u32 = 500;
@@ -37,6 +40,7 @@ pub struct Access {
     context: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Cluster {
     client: kube::Client,
     /// The API server's address.
@@ -54,10 +58,15 @@ pub struct Query {
 }
 
 impl Access {
+    /// Another cluster than the user's current one.
+    pub fn through(kubeconfig: PathBuf) -> Self {
+        Self { kubeconfig: Some(kubeconfig), context: None }
+    }
+
     pub async fn connect(&self) -> anyhow::Result<Cluster> {
         let given = self.kubeconfig.clone().filter(|paths| !paths.as_os_str().is_empty());
         let usual = || Some(std::env::home_dir()?.join(".kube/config")).filter(|it| it.exists());
-        let paths = given.or_else(usual);
+        let paths = given.map(without_missing_files).or_else(usual);
         // The pod's own cluster is not the one that was asked for.
         if let (None, Some(context)) = (&paths, &self.context) {
             anyhow::bail!("there is no kubeconfig with a context {context}; pass --kubeconfig");
@@ -68,11 +77,26 @@ impl Access {
     }
 }
 
+/// kubectl passes over the files of a list that do not exist. With none left, the error names them.
+fn without_missing_files(paths: PathBuf) -> PathBuf {
+    let present = std::env::join_paths(std::env::split_paths(&paths).filter(|it| it.exists()));
+    present.ok().filter(|it| !it.is_empty()).map_or(paths, PathBuf::from)
+}
+
 impl Cluster {
     /// By the API server's clock, once it has answered. A deadline from a laptop that runs slow
     /// would cost pods their grace.
     pub fn now(&self) -> Timestamp {
         Timestamp::now().checked_add(self.skew.get()).unwrap_or_else(|_| Timestamp::now())
+    }
+
+    pub async fn get(&self, path: String) -> Result<Value, ApiError> {
+        self.call(Method::GET, &path, None).await
+    }
+
+    /// A strategic merge patch.
+    pub async fn patch(&self, path: &str, patch: &Value) -> Result<Value, ApiError> {
+        self.call(Method::PATCH, path, Some(patch)).await
     }
 
     pub async fn create(&self, path: &str, object: &Value) -> Result<Value, ApiError> {
@@ -89,6 +113,11 @@ impl Cluster {
                 None => return Ok(all),
             }
         }
+    }
+
+    pub async fn nodes(&self, query: &Query) -> anyhow::Result<Vec<Node>> {
+        let objects = self.list(query).await?;
+        Ok(objects.into_iter().map(|object| Node::read(object, self.now())).collect())
     }
 
     async fn page<T: DeserializeOwned + Clone>(
@@ -134,6 +163,10 @@ fn unsent(error: impl std::fmt::Display) -> ApiError {
 impl Query {
     pub fn all(kind: &'static Kind) -> Self {
         Self { kind, namespace: None, params: ListParams::default() }
+    }
+
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
     }
 
     pub fn labels(self, selector: &str) -> Self {

@@ -3,6 +3,7 @@
 use std::fmt::Debug;
 use std::time::Duration;
 
+use anyhow::Context;
 use futures::stream::LocalBoxStream;
 use futures::{FutureExt, StreamExt, future};
 use http::StatusCode;
@@ -26,6 +27,10 @@ const MOST_AT_ONCE: usize = 10_000;
 
 /// All the objects: at first, and again after each change.
 pub type Snapshots<'a, T> = LocalBoxStream<'a, anyhow::Result<Vec<T>>>;
+
+pub async fn next<T>(snapshots: &mut Snapshots<'_, T>) -> anyhow::Result<Vec<T>> {
+    snapshots.next().await.context("the watch has ended")?
+}
 
 impl Cluster {
     pub fn watch<Spec, Status>(&self, query: Query) -> Snapshots<'_, Object<Spec, Status>>

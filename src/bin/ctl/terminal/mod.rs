@@ -1,10 +1,23 @@
 //! Output for people. All of it passes through here, so that text from a cluster stays text.
 
+mod table;
+
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write, stderr, stdout};
 use std::process::ExitCode;
+use std::time::Duration;
 
+use anstyle::{AnsiColor, Style};
 use lastcall::process;
+use lastcall::resources::Span;
+use serde::Serialize;
+use tokio::io::{AsyncBufReadExt, BufReader, stdin};
+
+pub use self::table::Table;
+
+pub const GOOD: Style = AnsiColor::Green.on_default();
+pub const DOUBTFUL: Style = AnsiColor::Yellow.on_default();
+pub const BAD: Style = AnsiColor::Red.on_default().bold();
 
 /// As a shell reports a program that SIGINT or SIGPIPE has ended.
 const INTERRUPTED: u8 = 130;
@@ -23,6 +36,38 @@ impl Verdict {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+/// Text that is safe to print: its only control codes are our own colours.
+#[derive(Clone, Default, PartialEq)]
+pub struct Text {
+    painted: String,
+    width: usize,
+}
+
+impl Text {
+    pub fn styled(style: Style, text: impl Display) -> Self {
+        let text = plain(text);
+        let style = if text.is_empty() { Style::new() } else { style };
+        Self { painted: format!("{style}{text}{style:#}"), width: text.chars().count() }
+    }
+
+    pub fn then(self, more: impl Into<Self>) -> Self {
+        let more = more.into();
+        Self { painted: self.painted + &more.painted, width: self.width + more.width }
+    }
+}
+
+impl<T: Display> From<T> for Text {
+    fn from(text: T) -> Self {
+        Self::styled(Style::new(), text)
+    }
+}
+
 pub fn run(command: impl Future<Output = anyhow::Result<Verdict>>) -> ExitCode {
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
@@ -38,14 +83,46 @@ pub fn run(command: impl Future<Output = anyhow::Result<Verdict>>) -> ExitCode {
     }
 }
 
-/// One line of a result.
-pub fn say(line: impl Display) -> io::Result<()> {
-    writeln!(stdout(), "{}", plain(line))
+/// One line of a result. Colours reach only a terminal, and not under `NO_COLOR`.
+pub fn say(line: impl Into<Text>) -> io::Result<()> {
+    writeln!(anstream::stdout(), "{}", line.into().painted)
+}
+
+pub fn say_all(lines: impl IntoIterator<Item = impl Into<Text>>) -> io::Result<()> {
+    lines.into_iter().try_for_each(say)
+}
+
+pub fn say_json(value: &impl Serialize) -> io::Result<()> {
+    say_all(serde_json::to_string_pretty(value)?.lines())
+}
+
+pub fn clear_screen() -> io::Result<()> {
+    write!(stdout(), "\x1b[H\x1b[J")
+}
+
+/// The answer is empty if the input has ended.
+pub async fn ask(question: impl Display) -> io::Result<String> {
+    write!(stderr(), "{} ", plain(question))?;
+    let mut answer = String::new();
+    if BufReader::new(stdin()).read_line(&mut answer).await? == 0 {
+        remark("");
+    }
+    Ok(answer.trim().to_owned())
 }
 
 /// One line that is no part of the result.
 pub fn remark(line: impl Display) {
     let _ = writeln!(stderr(), "{}", plain(line));
+}
+
+/// As `1m57s`.
+pub fn whole_seconds(duration: Duration) -> Span {
+    Span(Duration::from_secs(duration.as_secs()))
+}
+
+/// As `1 pod` or `2 pods`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn plain(text: impl Display) -> String {

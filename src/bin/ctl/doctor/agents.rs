@@ -1,0 +1,70 @@
+//! Is there a ready agent on every spot node?
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::fleet::node::Node;
+
+use super::Finding;
+use crate::install::Install;
+use crate::install::agents::{Agent, Agents};
+
+/// Spot nodes come and go all day, so some node is always only starting.
+const STARTS_WITHIN: Duration = Duration::from_mins(2);
+
+pub fn is_new(node: &Node, now: Timestamp) -> bool {
+    let ready_since = node.condition("Ready").and_then(|it| it.since);
+    now < ready_since.unwrap_or(node.meta.created) + STARTS_WITHIN
+}
+
+pub fn judge(install: &Install, spot: &[Node], agents: &Agents, now: Timestamp) -> Vec<Finding> {
+    let Some(program) = &install.agent else {
+        let remedy = "Upgrade the chart to restore it, unless another tool sets the condition.";
+        return vec![Finding::problem("The agent's DaemonSet is missing.", remedy)];
+    };
+    if spot.is_empty() {
+        let remedy = "If there should be some, add their label to the chart's spotLabels.";
+        return vec![Finding::warning("There are no spot nodes.", remedy)];
+    }
+    let (ready, others): (Vec<_>, Vec<_>) =
+        spot.iter().partition(|node| agents.on(node) == Some(Agent::Ready));
+    let (settled, unsettled): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|node| node.is_ready() && !is_new(node, now));
+    let whose_agent_is = |state| {
+        let nodes = settled.iter().filter(move |node| agents.on(node) == Some(state));
+        nodes.map(|node| &node.meta.name)
+    };
+
+    let (kubectl, name) = (program.kubectl(), &program.meta.name);
+    let missing = Finding::problem(
+        "These spot nodes have no agent:",
+        format!(
+            "See `{kubectl} describe daemonset {name}`: Pod Security, a quota, or the chart's \
+             agent.nodeSelector, affinity or tolerations keep it off."
+        ),
+    );
+    let not_ready = Finding::problem(
+        "The agents of these spot nodes are not ready:",
+        format!(
+            "Find the pod with `{kubectl} get pods -o wide`. Its log says whether the metadata \
+             service or the API server fails."
+        ),
+    );
+    let starting = Finding::warning(
+        "These spot nodes are starting or down, and have no ready agent:",
+        "Run doctor again once they have been Ready for two minutes.",
+    );
+    let summary = format!("{} of {} spot nodes have a ready agent.", ready.len(), spot.len());
+    let dry_run = Finding::problem(
+        "The agents are in a dry run, and would report no notice.",
+        "Upgrade the chart with dryRun=false.",
+    );
+    let findings = [
+        (!ready.is_empty()).then(|| Finding::ok(summary)),
+        program.is_on("dry-run").then_some(dry_run),
+        missing.about(whose_agent_is(Agent::Missing)),
+        not_ready.about(whose_agent_is(Agent::NotReady)),
+        starting.about(unsettled.iter().map(|node| &node.meta.name)),
+    ];
+    findings.into_iter().flatten().collect()
+}

@@ -1,0 +1,103 @@
+//! `lastcall doctor`: would a notice be heard, and acted on? It changes nothing.
+
+mod agents;
+mod controller;
+mod finding;
+mod machines;
+mod pods;
+mod policy;
+
+use anyhow::Context;
+use futures::join;
+use lastcall::fleet::node::NODE;
+use serde_json::{Value, json};
+
+use self::finding::{Finding, Level};
+use crate::cluster::{Access, Cluster, Query};
+use crate::install::agents::{Agents, query};
+use crate::install::{Install, Program};
+use crate::survey::{Budgets, Management, residents};
+use crate::terminal::{Format, Verdict, count, say, say_all, say_json};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print for people or for programs
+    #[arg(short, long, env = "LASTCALL_OUTPUT", default_value = "text", value_name = "FORMAT")]
+    output: Format,
+
+    #[command(flatten)]
+    management: Management,
+}
+
+#[derive(serde::Serialize)]
+struct Checked {
+    check: &'static str,
+    #[serde(flatten)]
+    finding: Finding,
+}
+
+pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
+    let findings = examine(&access.connect().await?, &args.management).await?;
+    let at_level = |level| findings.iter().filter(|it| it.finding.level == level).count();
+    let (problems, warnings) = (at_level(Level::Problem), at_level(Level::Warning));
+    match args.output {
+        Format::Json => say_json(&json!({"findings": findings}))?,
+        Format::Text => {
+            say_all(findings.iter().flat_map(|it| it.finding.lines(it.check)))?;
+            say("")?;
+            say(format!("{}, {}", count(problems, "problem"), count(warnings, "warning")))?;
+        }
+    }
+    Ok(Verdict::good_if(problems == 0))
+}
+
+async fn examine(cluster: &Cluster, management: &Management) -> anyhow::Result<Vec<Checked>> {
+    let install = &Install::find(cluster).await?;
+    let mut spot = cluster.nodes(&Query::all(&NODE)).await?;
+    let agent_pods = cluster.list(&query(install)).await?;
+    let agents = Agents::new(install, &agent_pods);
+    // One that has had its notice is past helping, and its agent may be down already.
+    spot.retain(|node| agents.on(node).is_some() && node.mark.as_ref().is_none_or(|it| it.stale));
+
+    let judge_machines = async {
+        let machines = management.machines(cluster, install).await?;
+        Ok(machines::judge(install, &machines.fleet(spot.clone()).await?, cluster.now()))
+    };
+    let judge_pods = async {
+        let (pods, budgets) = (residents(cluster, None).await?, Budgets::read(cluster).await?);
+        Ok(pods::judge(install, &spot, pods, &budgets))
+    };
+    let (policy, controller, rights, machines, pods) = join!(
+        policy::check(cluster, install),
+        controller::check(cluster, install),
+        controller::check_rights(cluster, install),
+        judge_machines,
+        judge_pods,
+    );
+    let outcomes = [
+        ("agents", Ok(agents::judge(install, &spot, &agents, cluster.now()))),
+        ("policy", policy),
+        ("controller", controller),
+        ("rights", rights),
+        ("machines", machines),
+        ("pods", pods),
+    ];
+    let findings = outcomes.into_iter().flat_map(|(check, outcome)| {
+        let findings = outcome.unwrap_or_else(|error| vec![Finding::not_checked(&error)]);
+        findings.into_iter().map(move |finding| Checked { check, finding })
+    });
+    Ok(findings.collect())
+}
+
+/// Whether the API server would let the program's service account do this.
+async fn is_allowed(cluster: &Cluster, program: &Program, what: Value) -> anyhow::Result<bool> {
+    let accounts = format!("system:serviceaccounts:{}", program.namespace);
+    let review = json!({"spec": {
+        "user": program.user(),
+        "groups": ["system:authenticated", "system:serviceaccounts", accounts],
+        "resourceAttributes": what,
+    }});
+    let answer =
+        cluster.create("/apis/authorization.k8s.io/v1/subjectaccessreviews", &review).await;
+    Ok(answer.context("cannot review access")?["status"]["allowed"] == true)
+}

@@ -1,0 +1,53 @@
+//! Can the pods on spot nodes stop within their cloud's notice?
+
+use std::collections::{BTreeSet, HashMap};
+
+use lastcall::fleet::node::Node;
+
+use super::Finding;
+use crate::install::Install;
+use crate::survey::{Budgets, Resident};
+use crate::terminal::{count, whole_seconds};
+
+pub fn judge(
+    install: &Install,
+    spot: &[Node],
+    pods: Vec<Resident>,
+    budgets: &Budgets,
+) -> Vec<Finding> {
+    let mut by_node = HashMap::<_, Vec<_>>::new();
+    for resident in pods {
+        by_node.entry(resident.node.clone()).or_default().push(resident);
+    }
+    let (mut total, mut slow, mut holding) = (0, BTreeSet::new(), BTreeSet::new());
+    for node in spot {
+        let neighbours = by_node.remove(&node.meta.name).unwrap_or_default();
+        let notice = install.notice(node);
+        total += neighbours.len();
+        for resident @ Resident { pod, workload, .. } in &neighbours {
+            // Not the drain's aim, which is 3 s sooner: that would name every pod with the
+            // default grace on two of the clouds.
+            if pod.grace > notice {
+                let (grace, notice) = (whole_seconds(pod.grace), whole_seconds(notice));
+                slow.insert(format!("{workload} asks for {grace}, and the notice is {notice}"));
+            }
+            holding.extend(budgets.holding(resident, &neighbours));
+        }
+    }
+
+    let fit = format!("No grace is longer than the notice, among {}.", count(total, "pod"));
+    let cut_short = Finding::warning(
+        "These would get less time to stop than they ask for:",
+        "Shorten their terminationGracePeriodSeconds, or keep them off spot nodes.",
+    );
+    let fate = match install.controller.is_on("respect-budgets-always") {
+        true => "until the machine dies under them",
+        false => "until their last moment, and then be overridden",
+    };
+    let held = Finding::warning(
+        format!("These would hold pods {fate}:"),
+        "Add replicas, or spread them, so that each budget allows for the loss of a node.",
+    );
+    let grace = cut_short.about(slow).unwrap_or_else(|| Finding::ok(fit));
+    [grace].into_iter().chain(held.about(holding)).collect()
+}

@@ -1,0 +1,50 @@
+//! The node of a drill, and what the controller would make of it.
+
+use anyhow::{Context, bail, ensure};
+use lastcall::fleet::Fleet;
+use lastcall::fleet::node::{NODE, Node};
+use lastcall::fleet::object::Meta;
+use lastcall::fleet::target::{Refusal, Target};
+
+use crate::cluster::{Cluster, Query};
+use crate::survey::Machines;
+
+pub struct Subject {
+    pub node: Node,
+    /// The one that would be deleted.
+    pub machine: Option<Meta>,
+    pub refusal: Option<Refusal>,
+}
+
+impl Subject {
+    /// Fails for a node that is no place for a drill.
+    pub async fn read(cluster: &Cluster, machines: &Machines, name: &str) -> anyhow::Result<Self> {
+        let nodes = cluster.nodes(&Query::all(&NODE).named(name)).await?;
+        Self::of(&machines.fleet(nodes).await?, name)
+    }
+
+    fn of(fleet: &Fleet, name: &str) -> anyhow::Result<Self> {
+        let node = fleet.node(name);
+        let node =
+            node.with_context(|| format!("there is no node {name}; see `kubectl get nodes`"))?;
+        let target = Target::of_node(fleet, node);
+        if let Some(refusal) = target.refusal.filter(|it| it.leaves_alone()) {
+            bail!("lastcall leaves {name} alone, since {refusal}; choose another node");
+        }
+        if let Some(mark) = node.mark.as_ref().filter(|mark| !mark.stale) {
+            bail!("{name} has a notice already ({}); see `lastcall status`", mark.event);
+        }
+        let is_leaving = target.machine.is_some_and(|machine| machine.is_leaving());
+        ensure!(!is_leaving, "the Machine of {name} is being deleted already; choose another node");
+        let machine = target.deletable().map(|machine| machine.meta.clone());
+        Ok(Self { node: Node::clone(node), machine, refusal: target.refusal })
+    }
+
+    /// The same objects, with the same fate.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let identity = |it: &Self| {
+            (it.node.meta.uid.clone(), it.machine.as_ref().map(|it| it.uid.clone()), it.refusal)
+        };
+        identity(self) == identity(other)
+    }
+}

@@ -1,0 +1,184 @@
+//! What happens in a drill, timed from the notice as watches on the API server report it.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::fleet::node::{Node, Origin};
+use lastcall::fleet::object::Object;
+use lastcall::fleet::pod::Pod;
+use lastcall::notice::DRILL;
+use lastcall::resources::Phase;
+use lastcall::resources::stored::Retirement;
+
+use super::plan::grace;
+use super::subject::Subject;
+use crate::terminal::{BAD, GOOD, Table, Text, count};
+
+/// All that one watch has, after a change.
+pub enum Seen {
+    Machines(Vec<Object>),
+    Nodes(Vec<Node>),
+    Pods(Vec<Pod>),
+    Records(Vec<Retirement>),
+}
+
+pub struct Timeline<'a> {
+    subject: &'a Subject,
+    deadline: Timestamp,
+    notice: Duration,
+    /// Each with the time after which it was gone.
+    pods: Vec<(Pod, Option<Duration>)>,
+    record: Option<Retirement>,
+    is_real: bool,
+    told: HashSet<String>,
+}
+
+impl<'a> Timeline<'a> {
+    pub fn new(
+        subject: &'a Subject,
+        deadline: Timestamp,
+        notice: Duration,
+        pods: Vec<Pod>,
+    ) -> Self {
+        let (record, told) = (None, HashSet::new());
+        let mut timeline =
+            Self { subject, deadline, notice, pods: Vec::new(), record, is_real: false, told };
+        timeline.observe(Seen::Pods(pods), Duration::ZERO);
+        timeline
+    }
+
+    pub fn first_line(&self) -> String {
+        let (node, deadline) = (&self.subject.node.meta, self.deadline);
+        line(Duration::ZERO, &format!("{node} gets its notice, with the deadline {deadline}"))
+    }
+
+    /// The lines for what is news.
+    pub fn observe(&mut self, seen: Seen, after: Duration) -> Vec<String> {
+        let mut facts = match seen {
+            Seen::Machines(all) => self.of_machine(&all).into_iter().collect(),
+            Seen::Nodes(all) => self.of_node(&all),
+            Seen::Pods(all) => self.of_pods(all, after),
+            Seen::Records(all) => self.of_record(all).into_iter().collect(),
+        };
+        facts.retain(|fact| self.told.insert(fact.clone()));
+        facts.iter().map(|fact| line(after, fact)).collect()
+    }
+
+    fn of_machine(&self, all: &[Object]) -> Option<String> {
+        let machine = self.subject.machine.as_ref()?;
+        match all.iter().find(|it| it.metadata.uid.as_ref() == Some(&machine.uid)) {
+            Some(it) => {
+                it.metadata.deletion_timestamp.as_ref().map(|_| format!("{machine} is deleted"))
+            }
+            None => Some(format!("{machine} is gone")),
+        }
+    }
+
+    fn of_node(&mut self, all: &[Node]) -> Vec<String> {
+        let before = &self.subject.node;
+        let Some(node) = all.iter().find(|it| it.meta.uid == before.meta.uid) else {
+            return vec![format!("{} is gone", before.meta)];
+        };
+        self.is_real |=
+            node.mark.as_ref().is_some_and(|it| !it.stale && it.origin != Origin::Drill);
+        let facts = [
+            (node.unschedulable && !before.unschedulable, "is cordoned"),
+            (self.is_real, "gets a real notice"),
+        ];
+        let facts = facts.into_iter().filter(|(is_so, _)| *is_so);
+        facts.map(|(_, fact)| format!("{} {fact}", node.meta)).collect()
+    }
+
+    fn of_pods(&mut self, mut all: Vec<Pod>, after: Duration) -> Vec<String> {
+        all.retain(Pod::must_leave);
+        all.sort_by_cached_key(|pod| pod.meta.full_name());
+        let stopping = all.iter().filter(|pod| pod.stopping);
+        let mut facts: Vec<_> = stopping.map(|pod| format!("{} is stopping", pod.meta)).collect();
+        for (pod, gone_after) in &mut self.pods {
+            if all.extract_if(.., |it| it.meta.uid == pod.meta.uid).count() == 0 {
+                gone_after.get_or_insert(after);
+                facts.push(format!("{} has stopped", pod.meta));
+            }
+        }
+        self.pods.extend(all.into_iter().map(|pod| (pod, None)));
+        facts
+    }
+
+    fn of_record(&mut self, all: Vec<Retirement>) -> Option<String> {
+        let record = all.into_iter().find(|Retirement { status, .. }| {
+            status.node_uid.as_ref() == Some(&self.subject.node.meta.uid)
+                && status.notice.as_deref() == Some(DRILL)
+                && status.deadline == Some(self.deadline)
+        })?;
+        let Retirement { meta, status, .. } = self.record.insert(record);
+        Some(format!("{meta} is {}", status.phase?))
+    }
+
+    fn phase(&self) -> Option<Phase> {
+        self.record.as_ref()?.status.phase
+    }
+
+    fn late_pods(&self) -> usize {
+        self.pods.iter().filter(|(_, gone)| gone.is_none_or(|after| after > self.notice)).count()
+    }
+
+    pub fn is_over(&self) -> bool {
+        let has_ended =
+            matches!(self.phase(), Some(Phase::Done | Phase::Refused | Phase::Withdrawn));
+        // The watch on pods may be behind the one on the record.
+        let is_drained = self.record.as_ref().is_some_and(|it| it.status.drained_at.is_some());
+        let awaits_pods = is_drained && self.pods.iter().any(|(_, gone)| gone.is_none());
+        self.is_real || (has_ended && !awaits_pods)
+    }
+
+    pub fn failure(&self) -> Option<String> {
+        if self.is_real {
+            return Some("A real notice has taken its place; see `lastcall status`".into());
+        }
+        let Some(Retirement { meta, status, .. }) = &self.record else {
+            return Some("No controller has answered; `lastcall doctor` can tell why".into());
+        };
+        match (status.phase, self.late_pods()) {
+            (Some(Phase::Done), 0) => None,
+            (Some(Phase::Done), late) => {
+                Some(format!("{} had not stopped by the deadline", count(late, "pod")))
+            }
+            _ => Some(status.message.clone().unwrap_or_else(|| format!("See {meta}"))),
+        }
+    }
+
+    pub fn summary(&self) -> Vec<Text> {
+        let mut lines = Vec::new();
+        if !self.pods.is_empty() {
+            let rows = self.pods.iter().map(|(pod, gone_after)| self.fate(pod, *gone_after));
+            lines = Table(["POD", "HOW", "GRACE", "STOPPED AFTER"]).lines(rows);
+            lines.push(Text::default());
+        }
+        lines.push(match self.failure() {
+            None => Text::styled(GOOD, "The drill has passed.").then(" Every pod stopped in time."),
+            Some(why) => Text::styled(BAD, "The drill has failed.").then(format!(" {why}.")),
+        });
+        lines
+    }
+
+    fn fate(&self, pod: &Pod, gone_after: Option<Duration>) -> [Text; 4] {
+        let name = pod.meta.full_name();
+        let mut listed = self.record.iter().flat_map(|record| &record.status.pods.stopped);
+        let stopped = listed.find(|it| it.pod == name);
+        let given = |seconds: i64| Duration::from_secs(seconds.unsigned_abs());
+        [
+            name.into(),
+            stopped.map(|it| format!("{:?}", it.outcome)).unwrap_or_default().into(),
+            stopped.map(|it| grace(given(it.grace_seconds), pod.grace)).unwrap_or_default(),
+            match gone_after {
+                Some(after) => format!("{:.2}s", after.as_secs_f64()).into(),
+                None => Text::styled(BAD, "still there"),
+            },
+        ]
+    }
+}
+
+fn line(after: Duration, fact: &str) -> String {
+    format!("{:>7.2}s  {fact}", after.as_secs_f64())
+}

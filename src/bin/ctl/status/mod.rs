@@ -1,0 +1,99 @@
+//! `lastcall status`: how things stand, once or as they change.
+
+mod report;
+
+use std::io::{IsTerminal, stdout};
+use std::time::Duration;
+
+use futures::try_join;
+use lastcall::fleet::node::{self, NODE};
+use lastcall::fleet::object::Object;
+use lastcall::resources::stored::RETIREMENT;
+use tokio::time::{MissedTickBehavior, interval};
+
+use self::report::Report;
+use crate::cluster::{Access, Cluster, Query, next};
+use crate::install::Install;
+use crate::install::agents::{self, AgentPod};
+use crate::terminal::{Format, Verdict, clear_screen, say, say_all, say_json};
+
+/// Often enough for a countdown in seconds, and no oftener however busy the cluster.
+const LOOK_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print for people or for programs
+    #[arg(short, long, env = "LASTCALL_OUTPUT", default_value = "text", value_name = "FORMAT")]
+    output: Format,
+
+    /// Go on, and print again after each change
+    #[arg(short, long, env = "LASTCALL_WATCH")]
+    watch: bool,
+}
+
+struct Seen {
+    nodes: Vec<Object<node::Spec, node::Status>>,
+    agents: Vec<AgentPod>,
+    retirements: Vec<Object>,
+}
+
+pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
+    let cluster = access.connect().await?;
+    let install = Install::find(&cluster).await?;
+    if args.watch {
+        return watch(&cluster, &install, args.output).await;
+    }
+    let queries = (Query::all(&NODE), agents::query(&install), Query::all(&RETIREMENT));
+    let (nodes, agents, retirements) =
+        try_join!(cluster.list(&queries.0), cluster.list(&queries.1), cluster.list(&queries.2))?;
+    let report = Report::new(&install, &Seen { nodes, agents, retirements }, cluster.now());
+    match args.output {
+        Format::Text => say_all(report.lines())?,
+        Format::Json => say_json(&report)?,
+    }
+    Ok(Verdict::Good)
+}
+
+async fn watch(cluster: &Cluster, install: &Install, format: Format) -> anyhow::Result<Verdict> {
+    let mut nodes = cluster.watch(Query::all(&NODE));
+    let mut agents = cluster.watch(agents::query(install));
+    let mut retirements = cluster.watch(Query::all(&RETIREMENT));
+    let first = try_join!(next(&mut nodes), next(&mut agents), next(&mut retirements))?;
+    let mut seen = Seen { nodes: first.0, agents: first.1, retirements: first.2 };
+
+    let is_screen = format == Format::Text && stdout().is_terminal();
+    let mut ticks = interval(LOOK_EVERY);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Skip);
+    let mut shown: Option<Report> = None;
+    loop {
+        tokio::select! {
+            all = next(&mut nodes) => seen.nodes = all?,
+            all = next(&mut agents) => seen.agents = all?,
+            all = next(&mut retirements) => seen.retirements = all?,
+            _ = ticks.tick() => {
+                let report = Report::new(install, &seen, cluster.now());
+                // A screen counts down. In a log, the passing of time is no news.
+                let is_same = |old: &Report| match is_screen {
+                    true => old.lines() == report.lines(),
+                    false => old.has_same_facts(&report),
+                };
+                if !shown.as_ref().is_some_and(is_same) {
+                    show(&report, format, is_screen, shown.is_none())?;
+                    shown = Some(report);
+                }
+            }
+        }
+    }
+}
+
+fn show(report: &Report, format: Format, is_screen: bool, is_first: bool) -> std::io::Result<()> {
+    if format == Format::Json {
+        return say(serde_json::to_string(report)?);
+    }
+    if is_screen {
+        clear_screen()?;
+    } else if !is_first {
+        say("")?;
+    }
+    say_all(report.lines())
+}

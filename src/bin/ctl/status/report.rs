@@ -1,0 +1,157 @@
+//! What `status` shows. The names of these fields are its JSON, and a promise.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::cloud::Cloud;
+use lastcall::drain::between;
+use lastcall::fleet::node::Node;
+use lastcall::resources::stored::Retirement;
+use lastcall::resources::{Phase, Reason};
+use serde::Serialize;
+
+use super::Seen;
+use crate::cluster::retirements;
+use crate::install::agents::{Agent, Agents};
+use crate::install::{Install, cloud};
+use crate::terminal::{BAD, DOUBTFUL, GOOD, Table, Text, whole_seconds};
+
+/// `kubectl get retirements` has the older ones.
+const SHOW_FINISHED_FOR: Duration = Duration::from_hours(1);
+
+#[derive(Serialize)]
+pub struct Report {
+    /// By the API server's clock, as the deadlines are.
+    now: Timestamp,
+    nodes: Vec<NodeRow>,
+    retirements: Vec<RetirementRow>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct NodeRow {
+    name: String,
+    cloud: Option<&'static str>,
+    agent: Agent,
+    notice: Option<Notice>,
+    advisory: Option<String>,
+}
+
+#[derive(PartialEq, Serialize)]
+struct Notice {
+    event: String,
+    deadline: Timestamp,
+}
+
+#[derive(PartialEq, Serialize)]
+struct RetirementRow {
+    name: String,
+    node: Option<String>,
+    reason: Reason,
+    notice: Option<String>,
+    phase: Option<Phase>,
+    deadline: Option<Timestamp>,
+    message: Option<String>,
+}
+
+impl Report {
+    /// What needs a look comes last, where a long list leaves it on the screen.
+    pub fn new(install: &Install, seen: &Seen, now: Timestamp) -> Self {
+        let agents = Agents::new(install, &seen.agents);
+        let nodes = seen.nodes.iter().map(|object| Node::read(object.clone(), now));
+        let mut nodes: Vec<_> = nodes.filter_map(|node| NodeRow::new(node, &agents)).collect();
+        nodes.sort_by_cached_key(|it| (it.notice.is_some(), it.agent, it.name.clone()));
+
+        let mut all = retirements(seen.retirements.clone());
+        all.retain(|it| {
+            it.status.finished_at.is_none_or(|at| between(at, now) < SHOW_FINISHED_FOR)
+        });
+        all.sort_by_cached_key(|Retirement { meta, status, .. }| {
+            (status.finished_at.is_none(), meta.created, meta.name.clone())
+        });
+        let retirements = all.into_iter().map(RetirementRow::new).collect();
+        Self { now: Timestamp::from_second(now.as_second()).unwrap_or(now), nodes, retirements }
+    }
+
+    pub fn has_same_facts(&self, other: &Self) -> bool {
+        (&self.nodes, &self.retirements) == (&other.nodes, &other.retirements)
+    }
+
+    pub fn lines(&self) -> Vec<Text> {
+        let mut lines = match self.nodes.as_slice() {
+            [] => vec!["No spot nodes.".into()],
+            nodes => Table(["NODE", "CLOUD", "AGENT", "ADVISORY", "NOTICE", "TIME LEFT"])
+                .lines(nodes.iter().map(|row| row.cells(self.now))),
+        };
+        if !self.retirements.is_empty() {
+            let table = Table(["RETIREMENT", "NODE", "REASON", "PHASE", "TIME LEFT", "MESSAGE"]);
+            lines.push(Text::default());
+            lines.extend(table.lines(self.retirements.iter().map(|row| row.cells(self.now))));
+        }
+        lines
+    }
+}
+
+impl NodeRow {
+    fn new(node: Node, agents: &Agents) -> Option<Self> {
+        let mark = node.mark.clone().filter(|mark| !mark.stale);
+        Some(Self {
+            // A notice counts on any node.
+            agent: agents.on(&node).or(mark.as_ref().map(|_| Agent::Missing))?,
+            cloud: cloud(&node).map(Cloud::name),
+            notice: mark.map(|mark| Notice { event: mark.event, deadline: mark.deadline }),
+            advisory: node.risk.map(|risk| risk.event),
+            name: node.meta.name,
+        })
+    }
+
+    fn cells(&self, now: Timestamp) -> [Text; 6] {
+        let notice = self.notice.as_ref();
+        let style = if self.agent == Agent::Ready { GOOD } else { BAD };
+        [
+            self.name.as_str().into(),
+            self.cloud.unwrap_or_default().into(),
+            Text::styled(style, format!("{:?}", self.agent)),
+            Text::styled(DOUBTFUL, self.advisory.as_deref().unwrap_or_default()),
+            Text::styled(BAD, notice.map_or("", |it| &it.event)),
+            time_left(notice.map(|it| it.deadline), now),
+        ]
+    }
+}
+
+impl RetirementRow {
+    fn new(Retirement { meta, spec, status, .. }: Retirement) -> Self {
+        Self {
+            name: meta.name,
+            node: status.node_name.or(spec.node_name),
+            reason: status.reason.unwrap_or(spec.reason),
+            notice: status.notice,
+            phase: status.phase,
+            deadline: status.deadline.or(spec.deadline),
+            message: status.message,
+        }
+    }
+
+    fn cells(&self, now: Timestamp) -> [Text; 6] {
+        let is_open = matches!(self.phase, None | Some(Phase::Waiting | Phase::Draining));
+        let notice = self.notice.as_ref().map(|event| format!(" ({event})")).unwrap_or_default();
+        [
+            self.name.as_str().into(),
+            self.node.as_deref().unwrap_or_default().into(),
+            Text::from(self.reason).then(notice),
+            match self.phase {
+                Some(phase @ Phase::Refused) => Text::styled(BAD, phase),
+                phase => phase.map(Text::from).unwrap_or_default(),
+            },
+            time_left(self.deadline.filter(|_| is_open), now),
+            self.message.as_deref().unwrap_or_default().into(),
+        ]
+    }
+}
+
+fn time_left(deadline: Option<Timestamp>, now: Timestamp) -> Text {
+    match deadline {
+        None => Text::default(),
+        Some(deadline) if deadline >= now => whole_seconds(between(now, deadline)).into(),
+        Some(deadline) => format!("{} over", whole_seconds(between(deadline, now))).into(),
+    }
+}

@@ -1,0 +1,80 @@
+//! The Machines that the controller sees, wherever they live.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, ensure};
+use lastcall::fleet::machine::Machine;
+use lastcall::fleet::node::Node;
+use lastcall::fleet::object::Kind;
+use lastcall::fleet::{Change, Fleet};
+use lastcall::machine_api::{CLUSTER_NAME_LABEL, MachineApi, read_cluster};
+
+use crate::cluster::{Access, Cluster, Query};
+use crate::install::Install;
+
+#[derive(clap::Args)]
+pub struct Management {
+    /// Your kubeconfig for the management cluster, if the Machines live there
+    #[arg(long, env = "LASTCALL_MACHINE_KUBECONFIG", value_name = "FILE")]
+    machine_kubeconfig: Option<PathBuf>,
+}
+
+pub struct Machines {
+    /// The one that holds them.
+    pub cluster: Cluster,
+    pub apis: Vec<&'static dyn MachineApi>,
+    namespace: Option<String>,
+    cluster_name: Option<String>,
+}
+
+impl Management {
+    pub async fn machines(&self, own: &Cluster, install: &Install) -> anyhow::Result<Machines> {
+        // Judged by another cluster's Machines, a drill would promise what does not happen.
+        let cluster = if install.has_management_cluster() {
+            let kubeconfig = self.machine_kubeconfig.clone().context(
+                "the Machines live in a management cluster; pass --machine-kubeconfig for it",
+            )?;
+            Access::through(kubeconfig).connect().await?
+        } else {
+            own.clone()
+        };
+        let apis = install.machine_apis(&cluster).await?;
+        ensure!(
+            !(apis.is_empty() && install.has_management_cluster()),
+            "{} serves no Machines; pass --machine-kubeconfig for the management cluster",
+            cluster.server
+        );
+        let flag = |name| install.controller.flag(name).map(str::to_owned);
+        let (namespace, cluster_name) = (flag("machine-namespace"), flag("cluster-name"));
+        Ok(Machines { cluster, apis, namespace, cluster_name })
+    }
+}
+
+impl Machines {
+    /// These Nodes, with the Machines as they are now.
+    pub async fn fleet(&self, nodes: impl IntoIterator<Item = Node>) -> anyhow::Result<Fleet> {
+        let now = self.cluster.now();
+        let mut fleet = Fleet::new(now);
+        fleet.has_machine_api = !self.apis.is_empty();
+        for node in nodes {
+            fleet.apply_node(Change::Put(node), now);
+        }
+        for &api in &self.apis {
+            let namespace = self.namespace.as_deref().filter(|_| api.is_namespaced());
+            let all = |kind: &'static Kind| Query::all(kind).within(namespace);
+            let mut machines = all(api.kind());
+            if let Some(kind) = api.cluster_kind() {
+                for object in self.cluster.list(&all(kind)).await? {
+                    fleet.apply_cluster(Change::Put(read_cluster(kind, &object)));
+                }
+                if let Some(name) = &self.cluster_name {
+                    machines = machines.labels(&format!("{CLUSTER_NAME_LABEL}={name}"));
+                }
+            }
+            for object in self.cluster.list(&machines).await? {
+                fleet.apply_machine(Change::Put(Machine::read(api, object, now)), now);
+            }
+        }
+        Ok(fleet)
+    }
+}

@@ -1,0 +1,84 @@
+//! The pods that a drain would stop, and the PodDisruptionBudgets in its way.
+
+use lastcall::fleet::object::{Kind, Labels, Object};
+use lastcall::fleet::pod::{self, POD, Pod};
+use lastcall::resources::Selector;
+use serde::Deserialize;
+
+use crate::cluster::{Cluster, Query};
+
+static BUDGET: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
+
+pub struct Resident {
+    pub pod: Pod,
+    pub node: String,
+    /// What to change for it and its like: its owner, or else itself.
+    pub workload: String,
+    labels: Labels,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct PlacedSpec {
+    #[serde(default)]
+    node_name: String,
+    #[serde(flatten)]
+    rest: pod::Spec,
+}
+
+/// Those of one node, or of all.
+pub async fn residents(cluster: &Cluster, node: Option<&str>) -> anyhow::Result<Vec<Resident>> {
+    let placed = node.map_or("spec.nodeName!=".into(), |name| format!("spec.nodeName={name}"));
+    let pods = cluster.list(&Query::all(&POD).fields(&placed)).await?;
+    let residents = pods.into_iter().map(Resident::read);
+    Ok(residents.filter(|it| it.pod.must_leave() && !it.pod.stopping).collect())
+}
+
+impl Resident {
+    fn read(object: Object<PlacedSpec, pod::Status>) -> Self {
+        let owner = object.controller().map(|owner| (owner.kind.clone(), owner.name.clone()));
+        let Object { metadata, spec, status } = object;
+        let labels = metadata.labels.clone().unwrap_or_default();
+        let pod = Pod::read(Object { metadata, spec: spec.rest, status });
+        let namespace = pod.meta.namespace.as_deref().unwrap_or_default();
+        let workload = match owner {
+            Some((kind, name)) => format!("{kind} {namespace}/{name}"),
+            None => pod.meta.to_string(),
+        };
+        Self { pod, node: spec.node_name, workload, labels }
+    }
+}
+
+pub struct Budgets(Vec<Object<BudgetSpec, BudgetStatus>>);
+
+#[derive(Clone, Default, Deserialize)]
+struct BudgetSpec {
+    /// Without one it selects no pod.
+    selector: Option<Selector>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct BudgetStatus {
+    disruptions_allowed: usize,
+}
+
+impl Budgets {
+    pub async fn read(cluster: &Cluster) -> anyhow::Result<Self> {
+        cluster.list(&Query::all(&BUDGET)).await.map(Self)
+    }
+
+    /// A budget of this pod's that does not let all of its pods among `neighbours` go at once.
+    pub fn holding(&self, resident: &Resident, neighbours: &[Resident]) -> Option<String> {
+        self.0.iter().find_map(|Object { metadata, spec, status }| {
+            let selector = spec.selector.as_ref()?;
+            let covers = |it: &&Resident| {
+                it.pod.meta.namespace == metadata.namespace && selector.matches(&it.labels)
+            };
+            let holds = covers(&resident)
+                && neighbours.iter().filter(covers).count() > status.disruptions_allowed;
+            let (namespace, name) = (metadata.namespace.as_ref()?, metadata.name.as_ref()?);
+            holds.then(|| format!("{} {namespace}/{name}", BUDGET.name))
+        })
+    }
+}

@@ -1,0 +1,221 @@
+//! `lastcall doctor`, on one cluster that is set up well and then broken part by part.
+
+use std::path::PathBuf;
+
+use lastcall::cloud::Cloud;
+use serde_json::{Value, json};
+
+use super::{agent_pod, elected, run, user_of, workload};
+use crate::harness::{
+    Cluster, MachineApi, NAMESPACE, Pool, Process, Spot, condition, eventually, in_seconds, named,
+};
+
+const ADMISSION: &str = "admissionregistration.k8s.io/v1";
+const RBAC: &str = "rbac.authorization.k8s.io/v1";
+
+struct Patient {
+    cluster: Cluster,
+    pool: Pool,
+    user: PathBuf,
+}
+
+impl Patient {
+    /// A node that has been Ready for an hour. `agent` is whether its agent is ready.
+    async fn add(&self, name: &str, cloud: Cloud, agent: Option<bool>) -> Spot {
+        let mut spot = self.pool.spot(name, cloud);
+        spot.node["status"]["conditions"][0]["lastTransitionTime"] = json!(in_seconds(-3600));
+        if let Some(is_ready) = agent {
+            self.cluster.create(&agent_pod(name, is_ready)).await;
+        }
+        self.cluster.add(spot).await
+    }
+
+    /// Waits for this finding, since RBAC takes a moment. Returns its subjects.
+    async fn finds(&self, level: &str, check: &str, text: &str) -> Value {
+        eventually(&format!("the {level} {text:?}"), async || {
+            let ran = run(&self.user, &["doctor", "-o", "json"]).await;
+            let findings = ran.json()["findings"].take();
+            let found = findings.as_array().unwrap().iter().find(|it| {
+                (&it["level"], &it["check"]) == (&json!(level), &json!(check))
+                    && it["message"].as_str().unwrap().contains(text)
+            })?;
+            assert_eq!(found["remedy"].is_string(), level != "ok", "{found}");
+            assert!(level != "problem" || ran.code == 3, "{ran:?}");
+            Some(found["subjects"].clone())
+        })
+        .await
+    }
+
+    async fn set_args(&self, kind: &str, program: &str, args: &[&str]) {
+        let object = named("apps/v1", kind, &format!("{NAMESPACE}/lastcall-{program}"));
+        let mut spec = self.cluster.get(&object).await["spec"].take();
+        spec["template"]["spec"]["containers"][0]["args"] = json!(args);
+        self.cluster.patch(&object, json!({"spec": spec})).await;
+    }
+
+    async fn set_ready_replicas(&self, ready: u32) {
+        let deployment =
+            named("apps/v1", "Deployment", &format!("{NAMESPACE}/lastcall-controller"));
+        self.cluster
+            .patch_status(&deployment, json!({"replicas": 2, "readyReplicas": ready}))
+            .await;
+    }
+}
+
+#[tokio::test]
+async fn doctor_passes_a_sound_cluster_and_names_each_fault() {
+    let cluster = Cluster::start().await;
+    run(&cluster.kubeconfig(), &["doctor"]).await.expect(1, &["lastcall is not installed at"]);
+    let chart = cluster.install_chart(json!({}));
+    let (pool, ()) = tokio::join!(cluster.install(MachineApi::ClusterApi), chart);
+    let user = user_of(&cluster, "doctor").await;
+    let controller = cluster.start_controller(&[]).await;
+    let patient = &Patient { cluster, pool, user };
+
+    a_sound_cluster_passes(patient).await;
+    pods_that_would_suffer_are_warnings(patient).await;
+    uncovered_nodes_are_named(patient).await;
+    refusals_come_with_their_reasons(patient).await;
+    a_weakened_policy_is_noticed(patient).await;
+    a_controller_that_would_not_act_is_noticed(patient, controller).await;
+    a_management_cluster_needs_its_own_kubeconfig(patient).await;
+    a_check_that_cannot_run_does_not_pass(patient).await;
+}
+
+async fn a_sound_cluster_passes(patient: &Patient) {
+    patient.add("sound", Cloud::Aws, Some(true)).await;
+    workload(&patient.cluster, "quick", "sound", 120, false).await;
+    patient.set_ready_replicas(2).await;
+    elected(&patient.cluster).await;
+    let texts = ["1 of 1 spot nodes have a ready agent", "leads", "0 problems, 0 warnings"];
+    run(&patient.user, &["doctor"]).await.expect(0, &texts);
+}
+
+async fn pods_that_would_suffer_are_warnings(patient: &Patient) {
+    patient.add("brief", Cloud::Gcp, Some(true)).await;
+    workload(&patient.cluster, "slow", "brief", 120, false).await;
+    workload(&patient.cluster, "lone", "brief", 30, true).await;
+    let slow = patient.finds("warning", "pods", "less time").await;
+    assert_eq!(slow, json!(["Pod default/slow asks for 2m, and the notice is 30s"]));
+    let held = patient.finds("warning", "pods", "hold pods").await;
+    assert_eq!(held, json!(["PodDisruptionBudget default/lone"]));
+    run(&patient.user, &["doctor"]).await.expect(0, &["0 problems, 2 warnings"]);
+
+    patient.set_args("DaemonSet", "agent", &["--gcp-notice-duration=120s"]).await;
+    patient.finds("ok", "pods", "3 pods").await;
+    patient.set_args("DaemonSet", "agent", &[]).await;
+}
+
+async fn uncovered_nodes_are_named(patient: &Patient) {
+    patient.add("bare", Cloud::Aws, None).await;
+    patient.add("deaf", Cloud::Aws, Some(false)).await;
+    patient.cluster.add(patient.pool.spot("booting", Cloud::Aws)).await;
+    assert_eq!(patient.finds("problem", "agents", "no agent").await, json!(["bare"]));
+    assert_eq!(patient.finds("problem", "agents", "not ready").await, json!(["deaf"]));
+    assert_eq!(patient.finds("warning", "agents", "starting").await, json!(["booting"]));
+}
+
+async fn refusals_come_with_their_reasons(patient: &Patient) {
+    let cases = [
+        ("orphan", json!({"metadata": {"ownerReferences": null}}), "problem", "no owner"),
+        ("stranger", json!({"spec": {"providerID": "aws:///z/other"}}), "problem", "both match"),
+        (
+            "kept",
+            json!({"metadata": {"annotations": {"lastcall.dev/skip": ""}}}),
+            "warning",
+            "skip",
+        ),
+    ];
+    for (name, change, level, reason) in cases {
+        let spot = patient.add(name, Cloud::Aws, Some(true)).await;
+        patient.cluster.patch(&spot.machine, change).await;
+        assert_eq!(patient.finds(level, "machines", reason).await, json!([name]));
+    }
+    let owner = named(MachineApi::ClusterApi.api_version(), "Cluster", "machines/workload");
+    patient.cluster.patch(&owner, json!({"spec": {"paused": true}})).await;
+    patient.finds("warning", "machines", "paused").await;
+    patient.cluster.patch(&owner, json!({"spec": {"paused": false}})).await;
+}
+
+async fn a_weakened_policy_is_noticed(patient: &Patient) {
+    let cluster = &patient.cluster;
+    let policy = named(ADMISSION, "ValidatingAdmissionPolicy", "lastcall-agent");
+    let binding = named(ADMISSION, "ValidatingAdmissionPolicyBinding", "lastcall-agent");
+    // Each flaw is one that is reported ahead of those before it.
+    let weakenings = [
+        (
+            &binding,
+            json!({"matchResources": {"objectSelector": {"matchLabels": {"a": "b"}}}}),
+            "only some",
+        ),
+        (&binding, json!({"validationActions": ["Audit"]}), "not bound to deny"),
+        (&policy, json!({"failurePolicy": "Ignore"}), "lets a write pass"),
+        (&policy, json!({"validations": [{"expression": "true"}]}), "checks no node name"),
+        (
+            &policy,
+            json!({"matchConditions": [{"name": "a", "expression": "false"}]}),
+            "does not match",
+        ),
+        (&binding, json!({"policyName": "other"}), "has no binding"),
+    ];
+    for (object, spec, flaw) in weakenings {
+        cluster.patch(object, json!({"spec": spec})).await;
+        patient.finds("problem", "policy", flaw).await;
+    }
+    cluster.delete(&policy).await;
+    patient.finds("problem", "policy", "is missing").await;
+
+    cluster.delete(&named(RBAC, "ClusterRoleBinding", "lastcall-agent")).await;
+    patient.finds("problem", "policy", "lack the right").await;
+    patient.set_args("DaemonSet", "agent", &["--kubeconfig=/kubelet.conf"]).await;
+    patient.finds("ok", "policy", "kubelet's credentials").await;
+}
+
+async fn a_controller_that_would_not_act_is_noticed(patient: &Patient, mut controller: Process) {
+    let cluster = &patient.cluster;
+    let drill_is_refused = async |why| {
+        run(&cluster.kubeconfig(), &["drill", "sound", "--yes"]).await.expect(1, &[why]);
+        assert_eq!(
+            condition(&cluster.get(&named("v1", "Node", "sound")).await, "Terminating"),
+            None
+        );
+    };
+    patient.set_args("Deployment", "controller", &["--dry-run"]).await;
+    patient.finds("problem", "controller", "dry run").await;
+    drill_is_refused("in a dry run").await;
+    patient.set_args("Deployment", "controller", &[]).await;
+
+    controller.terminate().await;
+    patient.finds("problem", "controller", "No replica leads").await;
+    let lease = named("coordination.k8s.io/v1", "Lease", &format!("{NAMESPACE}/lastcall"));
+    let abandoned =
+        json!({"holderIdentity": "dead", "renewTime": format!("{:.6}", in_seconds(-60))});
+    cluster.patch(&lease, json!({"spec": abandoned})).await;
+    drill_is_refused("no controller leads").await;
+    for (ready, level) in [(1, "warning"), (0, "problem")] {
+        patient.set_ready_replicas(ready).await;
+        patient.finds(level, "controller", &format!("{ready} of 2 replicas")).await;
+    }
+
+    let role = named(RBAC, "ClusterRole", "lastcall-controller");
+    let rules = cluster.get(&role).await["rules"].to_string().replace("pods/eviction", "other");
+    cluster.patch(&role, json!({"rules": rules.parse::<Value>().unwrap()})).await;
+    assert_eq!(patient.finds("problem", "rights", "lacks").await, json!(["create pods/eviction"]));
+}
+
+async fn a_management_cluster_needs_its_own_kubeconfig(patient: &Patient) {
+    let settings = |name| ["--machine-kubeconfig=/secret", "--cluster-name", name];
+    let args = ["doctor", "--machine-kubeconfig", patient.user.to_str().unwrap()];
+    patient.set_args("Deployment", "controller", &settings("workload")).await;
+    patient.finds("problem", "machines", "pass --machine-kubeconfig").await;
+    run(&patient.user, &args).await.expect(3, &["would have their Machine deleted"]);
+    patient.set_args("Deployment", "controller", &settings("another")).await;
+    run(&patient.user, &args).await.expect(3, &["no Machine refers"]).lacks("Machine deleted");
+}
+
+async fn a_check_that_cannot_run_does_not_pass(patient: &Patient) {
+    let role = named(RBAC, "ClusterRole", "lastcall-doctor");
+    let rules = patient.cluster.get(&role).await["rules"].to_string().replace("poddisruption", "");
+    patient.cluster.patch(&role, json!({"rules": rules.parse::<Value>().unwrap()})).await;
+    patient.finds("problem", "pods", "Not checked: cannot list poddisruptionbudgets").await;
+}

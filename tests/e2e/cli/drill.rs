@@ -1,0 +1,157 @@
+//! `lastcall drill`.
+
+use std::fs::File;
+use std::io::Write;
+
+use rustix::fs::{CWD, Mode, mkfifoat};
+use serde_json::json;
+
+use super::stage::Stage;
+use super::{Ran, agent_pod, finish, printed, run, start, workload};
+use crate::harness::{LASTCALL, Process, Spot, condition, name};
+
+/// Does `meanwhile` while the question stands, and then answers it.
+async fn answer(stage: &Stage, node: &str, meanwhile: impl Future, text: &str) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("keyboard");
+    mkfifoat(CWD, &path, Mode::RWXU).unwrap();
+    let mut keyboard = File::options().read(true).write(true).open(&path).unwrap();
+    let mut shell = Process::command("/bin/sh");
+    shell.env("KUBECONFIG", &stage.cast.driller).env("KEYBOARD", &path);
+    shell.args(["-c", r#"exec "$0" drill "$1" <"$KEYBOARD""#, LASTCALL, node]);
+    let command = Process::start(&mut shell);
+    printed(&command, "Type the node's name").await;
+    meanwhile.await;
+    writeln!(keyboard, "{text}").unwrap();
+    finish(command).await
+}
+
+async fn is_untouched(stage: &Stage, spot: &Spot) -> bool {
+    condition(&stage.get(&spot.node).await, "Terminating").is_none()
+        && !stage.is_deleted(&spot.machine).await
+}
+
+#[tokio::test]
+async fn a_drill_goes_as_planned_and_tells_what_became_of_each_pod() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot("drilled", |_| {}).await;
+    stage.create(&agent_pod("drilled", true)).await;
+    let web = workload(&stage, "drilled-web", "drilled", 2, false).await;
+    let batch = workload(&stage, "drilled-batch", "drilled", 600, false).await;
+    let db = workload(&stage, "drilled-db", "drilled", 600, true).await;
+
+    let command = start(&stage.cast.driller, &["drill", "drilled", "--yes", "--notice=16s"]);
+    tokio::join!(
+        stage.finish_stopping(&web),
+        stage.finish_stopping(&batch),
+        stage.finish_stopping(&db)
+    );
+    let plan = [
+        "Machine machines/spot-drilled is deleted at once",
+        "default/drilled-web 2s Evicted\n",
+        "default/drilled-batch 13s of 10m Evicted\n",
+        "default/drilled-db 8s of 10m Deleted after 5s, unless PodDisruptionBudget default/drilled-db",
+    ];
+    let outcome = [
+        "s Machine machines/spot-drilled is deleted\n",
+        "s Node drilled is cordoned",
+        "s Pod default/drilled-web has stopped",
+        "default/drilled-web Evicted 2s ",
+        "default/drilled-db Deleted ",
+        "The drill has passed",
+    ];
+    finish(command).await.squeezed().expect(0, &plan).expect(0, &outcome).lacks("agent-drilled");
+
+    assert!(stage.is_deleted(&spot.machine).await);
+    assert_eq!(stage.retirement(&spot.node, "Done", "").await["status"]["notice"], "drill");
+    assert!(stage.cast.controller.metric("lastcall_drills_total").await >= Some(1.0));
+}
+
+#[tokio::test]
+async fn a_pod_that_outstays_the_deadline_fails_the_drill() {
+    let stage = Stage::shared().await;
+    stage.add_spot("outstayed", |_| {}).await;
+    workload(&stage, "stubborn", "outstayed", 30, false).await;
+    let ran = run(&stage.cast.driller, &["drill", "outstayed", "-y", "--notice=5s"]).await;
+    ran.expect(3, &["still there", "1 pod had not stopped by the deadline"]);
+}
+
+#[tokio::test]
+async fn a_refused_machine_fails_the_drill_and_its_node_comes_back() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot("orphan", |it| it.machine["metadata"]["ownerReferences"] = json!([]));
+    let spot = spot.await;
+    let ran = run(&stage.cast.driller, &["drill", "orphan", "-y", "--notice=5s"]).await;
+    ran.expect(3, &["No Machine is deleted (its Machine has no owner", "but not deleted"]);
+    let is_back = |node: &serde_json::Value| {
+        node["spec"]["unschedulable"] != true && condition(node, "Terminating").is_none()
+    };
+    stage.until(&spot.node, "to be as it was", is_back).await;
+    assert!(is_untouched(&stage, &spot).await);
+}
+
+#[tokio::test]
+async fn nothing_happens_until_the_name_is_typed() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot("spared", |_| {}).await;
+    let cases: [(&[&str], _, _); 5] = [
+        (&["spared", "--dry-run", "--yes"], 0, "a notice of 2m"),
+        (&["spared"], 1, "not confirmed"),
+        (&["spraed", "--yes"], 1, "there is no node spraed"),
+        (&["spared", "other", "--yes"], 2, "unexpected argument"),
+        (&["spared", "--yes", "--notice=0s"], 2, "from 5s to 1h"),
+    ];
+    for (args, code, text) in cases {
+        run(&stage.cast.driller, &[&["drill"], args].concat()).await.expect(code, &[text]);
+    }
+    answer(&stage, "spared", async {}, "yes").await.expect(1, &["not confirmed"]);
+    assert!(is_untouched(&stage, &spot).await);
+
+    // A kubelet's heartbeat is no reason to ask again.
+    let heartbeat = stage.set_condition(&spot.node, json!({"type": "Ready", "message": "beat"}));
+    answer(&stage, "spared", heartbeat, "spared").await.expect(0, &["The drill has passed"]);
+    assert!(stage.is_deleted(&spot.machine).await);
+}
+
+#[tokio::test]
+async fn protected_nodes_get_no_drill() {
+    let stage = Stage::shared().await;
+    let role = "node-role.kubernetes.io/control-plane";
+    let master =
+        stage.add_spot("master", |it| it.node["metadata"]["labels"][role] = "".into()).await;
+    let skip = json!({"lastcall.dev/skip": ""});
+    let skipped =
+        stage.add_spot("skipped", |it| it.machine["metadata"]["annotations"] = skip).await;
+    for (spot, why) in [(master, "control plane"), (skipped, "lastcall.dev/skip")] {
+        let ran = run(&stage.cast.driller, &["drill", name(&spot.node), "--yes"]).await;
+        ran.expect(1, &["alone", why]);
+        assert!(is_untouched(&stage, &spot).await);
+    }
+}
+
+#[tokio::test]
+async fn a_confirmation_holds_only_for_the_plan_that_was_shown() {
+    let stage = Stage::shared().await;
+    let pause = |value| json!({"metadata": {"annotations": {"cluster.x-k8s.io/paused": value}}});
+    let spot = stage.add_spot("unpaused", |_| {}).await;
+    stage.patch(&spot.machine, pause(Some(""))).await;
+    let ran = answer(&stage, "unpaused", stage.patch(&spot.machine, pause(None)), "unpaused").await;
+    ran.expect(1, &["No Machine is deleted", "no longer as in the plan"]);
+    assert!(is_untouched(&stage, &spot).await);
+
+    let ran = answer(&stage, "unpaused", stage.mark(&spot.node, 120), "unpaused").await;
+    ran.expect(1, &["has a notice already (spot-terminate)"]);
+    let standing = condition(&stage.get(&spot.node).await, "Terminating").unwrap();
+    assert!(standing["message"].as_str().unwrap().contains("spot-terminate"));
+}
+
+#[tokio::test]
+async fn a_real_notice_ends_the_drill() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot("overtaken", |_| {}).await;
+    workload(&stage, "overtaken", "overtaken", 30, false).await;
+    let command = start(&stage.cast.driller, &["drill", "overtaken", "--yes"]);
+    printed(&command, "is stopping").await;
+    stage.mark(&spot.node, 120).await;
+    finish(command).await.expect(3, &["A real notice has taken its place"]);
+}

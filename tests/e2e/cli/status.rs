@@ -1,0 +1,88 @@
+//! `lastcall status`.
+
+use lastcall::cloud::Cloud;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::stage::Stage;
+use super::{agent_pod, finish, lastcall, printed, run, start, workload};
+use crate::harness::{Process, eventually, named, node, time};
+
+fn row<'a>(report: &'a Value, table: &str, key: &str, name: &str) -> &'a Value {
+    report[table].as_array().unwrap().iter().find(|row| row[key] == name).unwrap_or(&Value::Null)
+}
+
+#[tokio::test]
+async fn status_shows_agents_notices_and_retirements() {
+    let stage = Stage::shared().await;
+    for (name, agent) in [("covered", Some(true)), ("deaf", Some(false)), ("bare", None)] {
+        stage.add_spot(name, |_| {}).await;
+        if let Some(is_ready) = agent {
+            stage.create(&agent_pod(name, is_ready)).await;
+        }
+    }
+    stage.create(&node("on-demand", Cloud::Aws)).await;
+    let rebooted =
+        stage.add_spot("rebooted", |it| it.node["status"]["nodeInfo"]["bootID"] = "second".into());
+    stage.mark(&rebooted.await.node, 120).await;
+    let taken = stage.add_spot("taken", |_| {}).await;
+    workload(&stage, "lingering", "taken", 30, false).await;
+    let deadline = stage.mark(&taken.node, 119).await;
+    stage.retirement(&taken.node, "Draining", "1 pod").await;
+
+    let rows = [
+        "covered aws Ready - - -\n",
+        "deaf aws NotReady - - -\n",
+        "bare aws Missing - - -\n",
+        "rebooted aws Missing - - -\n",
+        "taken aws Missing - spot-terminate 1m",
+        " taken Preempted (spot-terminate) Draining 1m",
+    ];
+    run(&stage.cast.viewer, &["status"]).await.squeezed().expect(0, &rows).lacks("on-demand");
+
+    let report = run(&stage.cast.viewer, &["status", "-o", "json"]).await.json();
+    let notice = json!({"event": "spot-terminate", "deadline": deadline});
+    assert_eq!(
+        *row(&report, "nodes", "name", "taken"),
+        json!({"name": "taken", "cloud": "aws", "agent": "Missing", "notice": notice, "advisory": null})
+    );
+    assert_eq!(row(&report, "retirements", "node", "taken")["phase"], "Draining");
+    assert!(time(&report["now"]) < deadline);
+}
+
+#[tokio::test]
+async fn watch_prints_each_change_until_it_is_interrupted() {
+    let stage = Stage::shared().await;
+    let spot = stage.add_spot("watched", |_| {}).await;
+    let mut command = start(&stage.cast.viewer, &["status", "--watch", "-o", "json"]);
+    let shows = async |field: &str, wanted: &str| {
+        let latest = || Some(row(&command.logs().pop()?, "nodes", "name", "watched").clone());
+        eventually(wanted, async || latest().is_some_and(|row| row[field] == wanted)).await;
+    };
+    shows("agent", "Missing").await;
+    stage.create(&agent_pod("watched", true)).await;
+    shows("agent", "Ready").await;
+    let message = "cloud=aws event=rebalance";
+    let risk = json!({"type": "InterruptionRisk", "status": "True", "message": message});
+    stage.set_condition(&spot.node, risk).await;
+    shows("advisory", "rebalance").await;
+    stage.mark(&spot.node, 120).await;
+    printed(&command, r#""node":"watched","reason":"Preempted""#).await;
+
+    command.signal(Signal::INT);
+    finish(command).await.expect(130, &[]);
+}
+
+#[tokio::test]
+async fn text_from_the_cluster_cannot_command_the_terminal() {
+    let stage = Stage::shared().await;
+    let mut order = named("lastcall.dev/v1alpha1", "Retirement", "hostile");
+    order["spec"] = json!({"nodeName": "a\u{1b}[2Jb\u{9b}c\u{202e}d"});
+    stage.create(&order).await;
+    for format in ["text", "json"] {
+        let mut command = lastcall(&stage.cast.viewer, &["status", "-o", format]);
+        // Or else escape sequences are stripped along with the colours.
+        let ran = finish(Process::start(command.env("CLICOLOR_FORCE", "1"))).await;
+        ran.expect(0, &["[2Jb c d"]).lacks("\u{1b}[2J");
+    }
+}
