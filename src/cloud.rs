@@ -1,6 +1,7 @@
 //! The clouds whose spot machines lastcall knows.
 
 use std::fmt;
+use std::time::Duration;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,6 +22,11 @@ impl Cloud {
             "gce" => Some(Self::Gcp),
             _ => None,
         }
+    }
+
+    /// How long before the end of a spot machine notice usually comes; the shortest if it is unknown.
+    pub fn usual_warning(cloud: Option<Self>) -> Duration {
+        Duration::from_secs(if cloud == Some(Self::Aws) { 120 } else { 30 })
     }
 
     pub fn name(self) -> &'static str {

@@ -1,5 +1,6 @@
 //! A cluster's Nodes and Machines, trimmed to the fields that lastcall uses.
 
+pub mod agents;
 pub mod feeds;
 pub mod machine;
 pub mod node;

@@ -208,12 +208,11 @@ impl Mark {
         now: Timestamp,
     ) -> Self {
         let since = condition.since().unwrap_or(now);
-        let usual_warning = Duration::from_secs(if cloud == Some(Cloud::Aws) { 120 } else { 30 });
         let foreign = Self {
             origin: Origin::Foreign,
             event: "foreign".into(),
             since,
-            deadline: since + usual_warning,
+            deadline: since + Cloud::usual_warning(cloud),
             seen_at: now,
             stale: false,
             written: (condition.last_transition_time.clone(), condition.message.clone()),

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
+use lastcall::fleet::agents;
 use lastcall::fleet::node::Node;
 use lastcall::resources::Phase;
 
 use super::World;
 use super::drain::between;
 use crate::state::stored::readable;
-
-/// Spot nodes come and go all day, so some node's agent is always only starting.
-const AGENT_STARTS_WITHIN: Duration = Duration::from_mins(2);
 
 #[derive(Debug, Default)]
 pub struct Census {
@@ -44,10 +42,10 @@ pub fn census(world: World) -> Census {
 
 fn spot_nodes(world: World) -> SpotNodes {
     let mut count = SpotNodes::default();
-    if !world.term.agents.listed {
+    if !world.term.agents_listed {
         return count;
     }
-    let agents = world.term.agents.readiness_by_node();
+    let agents = agents::readiness_by_node(world.term.agents.values());
     let is_spot = |node: &Node| {
         world.settings.spot_labels.iter().any(|(key, value)| node.labels.get(key) == Some(value))
     };
@@ -64,8 +62,7 @@ fn spot_nodes(world: World) -> SpotNodes {
 
 /// Not one that is booting, is down, or has had its notice.
 fn needs_an_agent(world: World, node: &Node) -> bool {
-    let ready_since = node.condition("Ready").and_then(|it| it.since).unwrap_or(node.meta.created);
     node.is_ready()
         && node.mark.as_ref().is_none_or(|mark| mark.stale)
-        && ready_since + AGENT_STARTS_WITHIN <= world.clock.now
+        && !agents::is_new(node, world.clock.now)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use lastcall::fleet::Change;
 use lastcall::fleet::Fleet;
+use lastcall::fleet::agents::{self, AgentPod};
 use lastcall::fleet::feeds::Health;
 use lastcall::fleet::object::{Kind, Uid};
 use lastcall::fleet::pod::{POD, Pod};
@@ -19,7 +20,6 @@ use super::queue::Queue;
 use super::watch::{Seen, Source};
 use crate::decide::{self, PodWatch, Settings, World};
 use crate::options::{Feature, Options};
-use crate::state::agents::{self, Agent};
 use crate::state::stored::{HEALTH_CHECK, POLICY, RETIREMENT, Reading, Stored, shelve};
 use crate::state::term::Term;
 
@@ -121,12 +121,13 @@ impl Leader {
         let mut source = Source::new(&self.connection.nodes, &POD);
         source.namespace = Some(namespace.into());
         source.config = source.config.labels(agents::SELECTOR);
-        let apply = |term: &mut Term, seen| match seen {
-            Seen::Change(change) => term.agents.apply(change),
-            Seen::Health(health) => term.agents.listed |= health == Health::Current,
+        let apply = |term: &mut Term, seen: Seen<AgentPod>| match seen {
+            Seen::Change(Change::Put(pod)) => drop(term.agents.insert(pod.uid.clone(), pod)),
+            Seen::Change(Change::Remove { uid, .. }) => drop(term.agents.remove(&uid)),
+            Seen::Health(health) => term.agents_listed |= health == Health::Current,
             Seen::NoSuchKind => {}
         };
-        let watch = self.inbox.mailer.clone().mirror(source, Agent::read, apply);
+        let watch = self.inbox.mailer.clone().mirror(source, AgentPod::read, apply);
         self.watches.push(AbortOnDropHandle::new(tokio::spawn(watch)));
     }
 

@@ -1,6 +1,5 @@
 //! What the leader knows beyond the fleet, kept up to date by the watches in `io`.
 
-pub mod agents;
 pub mod node_pods;
 pub mod term;
 

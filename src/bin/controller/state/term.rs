@@ -7,12 +7,12 @@ use http::StatusCode;
 use jiff::Timestamp;
 use lastcall::api::ApiError;
 use lastcall::fleet::Change;
+use lastcall::fleet::agents::AgentPod;
 use lastcall::fleet::feeds::Feeds;
 use lastcall::fleet::object::Uid;
 use lastcall::fleet::pod::Pod;
 use lastcall::resources::PodFates;
 
-use super::agents::Agents;
 use super::node_pods::NodePods;
 use super::stored::{HealthCheck, Policy, Retirement, Shelf, Stored, Unreadable, shelve};
 use crate::decide::{Action, Event, Stop, is_throttling};
@@ -30,7 +30,8 @@ pub struct Term {
     pub policies: Shelf<Policy>,
     /// By the UID of their Node.
     pub pods: HashMap<Uid, NodePods>,
-    pub agents: Agents,
+    pub agents: HashMap<Uid, AgentPod>,
+    pub agents_listed: bool,
     /// The Machines whose Node the API server itself has said is not there.
     pub missing_nodes: HashSet<Uid>,
     /// Events about pods, which are gone by the time that these are sent. By the pod's UID.

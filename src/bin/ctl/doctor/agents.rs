@@ -1,21 +1,12 @@
 //! Is there a ready agent on every spot node?
 
-use std::time::Duration;
-
 use jiff::Timestamp;
+use lastcall::fleet::agents::is_new;
 use lastcall::fleet::node::Node;
 
 use super::Finding;
 use crate::install::Install;
 use crate::install::agents::{Agent, Agents};
-
-/// Spot nodes come and go all day, so some node is always only starting.
-const STARTS_WITHIN: Duration = Duration::from_mins(2);
-
-pub fn is_new(node: &Node, now: Timestamp) -> bool {
-    let ready_since = node.condition("Ready").and_then(|it| it.since);
-    now < ready_since.unwrap_or(node.meta.created) + STARTS_WITHIN
-}
 
 pub fn judge(install: &Install, spot: &[Node], agents: &Agents, now: Timestamp) -> Vec<Finding> {
     let Some(program) = &install.agent else {

@@ -8,8 +8,8 @@ use lastcall::fleet::target::{Refusal, Target};
 use lastcall::machine_api::ApiChoice;
 
 use super::Finding;
-use super::agents::is_new;
 use crate::install::Install;
+use lastcall::fleet::agents::is_new;
 
 /// The fleet's Nodes are the spot nodes.
 pub fn judge(install: &Install, fleet: &Fleet, now: Timestamp) -> Vec<Finding> {

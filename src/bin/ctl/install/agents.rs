@@ -1,29 +1,17 @@
-//! The agents' pods, which show whether a node's notice would be heard.
+//! Which nodes have an agent, and which lack one.
 
 use std::collections::HashMap;
 
+use lastcall::fleet::agents::{self, Spec, Status};
 use lastcall::fleet::node::Node;
 use lastcall::fleet::object::Object;
 use lastcall::fleet::pod::POD;
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::Serialize;
 
-use super::{Install, labels};
+use super::Install;
 use crate::cluster::Query;
 
 pub type AgentPod = Object<Spec, Status>;
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-pub struct Spec {
-    node_name: String,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Status {
-    conditions: Vec<Value>,
-}
 
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -35,32 +23,26 @@ pub enum Agent {
 
 pub struct Agents<'a> {
     install: &'a Install,
-    by_node: HashMap<&'a str, Agent>,
+    is_ready: HashMap<String, bool>,
 }
 
 pub fn query(install: &Install) -> Query {
     let namespace = &install.agent.as_ref().unwrap_or(&install.controller).namespace;
-    Query::all(&POD).within(Some(namespace)).labels(&labels("agent"))
+    Query::all(&POD).within(Some(namespace)).labels(agents::SELECTOR)
 }
 
 impl<'a> Agents<'a> {
-    pub fn new(install: &'a Install, pods: &'a [AgentPod]) -> Self {
-        let mut by_node = HashMap::new();
-        for pod in pods {
-            let is_ready = |it: &Value| it["type"] == "Ready" && it["status"] == "True";
-            let is_ready = pod.status.conditions.iter().any(is_ready);
-            // During a rollout a node may have two.
-            let best = by_node.entry(pod.spec.node_name.as_str()).or_insert(Agent::NotReady);
-            if is_ready {
-                *best = Agent::Ready;
-            }
-        }
-        Self { install, by_node }
+    pub fn new(install: &'a Install, pods: &[AgentPod]) -> Self {
+        let pods: Vec<_> = pods.iter().cloned().map(agents::AgentPod::read).collect();
+        Self { install, is_ready: agents::readiness_by_node(pods.iter()) }
     }
 
     /// `None` for a node that has no agent and needs none.
     pub fn on(&self, node: &Node) -> Option<Agent> {
-        let present = self.by_node.get(node.meta.name.as_str()).copied();
-        present.or(self.install.is_spot(node).then_some(Agent::Missing))
+        match self.is_ready.get(&node.meta.name) {
+            Some(true) => Some(Agent::Ready),
+            Some(false) => Some(Agent::NotReady),
+            None => self.install.is_spot(node).then_some(Agent::Missing),
+        }
     }
 }

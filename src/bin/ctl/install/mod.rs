@@ -52,11 +52,8 @@ impl Install {
     pub fn notice(&self, node: &Node) -> Duration {
         let before_shutdown = self.agent.as_ref().and_then(|it| it.flag("gcp-notice-duration"));
         let before_shutdown = before_shutdown.and_then(|text| duration::parse(text).ok());
-        match cloud(node) {
-            Some(Cloud::Aws) => Duration::from_secs(120),
-            Some(Cloud::Gcp) => Duration::from_secs(30) + before_shutdown.unwrap_or_default(),
-            Some(Cloud::Azure) | None => Duration::from_secs(30),
-        }
+        let before_shutdown = before_shutdown.filter(|_| cloud(node) == Some(Cloud::Gcp));
+        Cloud::usual_warning(cloud(node)) + before_shutdown.unwrap_or_default()
     }
 
     pub fn machine_api(&self) -> ApiChoice {
