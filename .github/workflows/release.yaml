@@ -41,11 +41,12 @@ jobs:
           for program in lastcall-agent lastcall-controller lastcall; do
             test "$(docker run --rm "lastcall:$ARCH" "/$program" --version)" = "$program ${GITHUB_REF_NAME#v}"
           done
-      - name: Pack the image and the command-line tool
+      - name: Pack the image and the programs
         run: |
           mkdir -p out/images out/release
           docker save --output "out/images/$ARCH.tar" "lastcall:$ARCH"
-          tar -czf "out/release/lastcall-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" LICENSE -C binaries lastcall
+          tar -czf "out/release/lastcall-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" LICENSE -C binaries \
+            lastcall lastcall-agent lastcall-controller
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.arch }}

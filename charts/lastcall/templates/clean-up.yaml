@@ -9,7 +9,8 @@ annotations:
   helm.sh/hook: post-delete
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
-{{- if not .Values.dryRun }}
+{{- /* A release that was always a dry run has changed nothing. An upgraded one may have. */}}
+{{- if or (not .Values.dryRun) .Release.IsUpgrade }}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "lastcall.cleanUpMetadata" . | nindent 2 }}

@@ -24,6 +24,8 @@ pub enum Fault {
     Timeout(Duration),
     #[error("no answer to the token request; without hostNetwork, the hop limit must be 2")]
     TokenTimeout,
+    #[error("no answer for Scheduled Events; Azure can take two minutes to switch them on")]
+    EventsTimeout,
     #[error("the service answered {0}; {cause}", cause = likely_cause(*.0))]
     Status(StatusCode),
     #[error("the reply is over the limit of 256 KiB; something else may be answering")]
@@ -38,7 +40,9 @@ impl Fault {
     /// Whether the service is down, as opposed to misunderstood.
     pub fn is_outage(&self) -> bool {
         match self {
-            Self::Unreachable(_) | Self::Timeout(_) | Self::TokenTimeout => true,
+            Self::Unreachable(_) | Self::Timeout(_) | Self::TokenTimeout | Self::EventsTimeout => {
+                true
+            }
             Self::Status(status) => status.is_server_error(),
             Self::TooLong | Self::Empty | Self::Garbled(_) => false,
         }

@@ -117,6 +117,19 @@ async fn a_notice_waits_neither_for_azures_first_reply_nor_for_an_advisory() {
 }
 
 #[tokio::test]
+async fn a_wrong_name_from_azure_hides_no_notice_and_a_slow_start_is_named() {
+    let machine = Machine::new("misnamed", Cloud::Azure).await;
+    let misnaming = json!({"kind": "reply", "body": "Unavailable", "path": "/name", "times": 1});
+    machine.mock.fail(misnaming).await;
+    let agent = machine.start_ready().await;
+    machine.mock.fail(json!({"kind": "hang", "path": "scheduledevents"})).await;
+    agent.logged("two minutes to switch them on").await;
+    machine.mock.clear("fault").await;
+    machine.mock.raise(json!({})).await;
+    machine.marked("preempt").await;
+}
+
+#[tokio::test]
 async fn neither_proxy_variables_nor_a_taken_port_stop_the_marking() {
     let machine = Machine::new("surroundings", Cloud::Aws).await;
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();

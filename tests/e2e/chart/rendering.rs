@@ -97,6 +97,14 @@ async fn a_dry_run_covers_both_programs_and_has_one_controller_to_count() {
 }
 
 #[tokio::test]
+async fn a_dry_run_is_cleaned_up_after_only_if_it_may_once_have_been_live() {
+    for args in [&[][..], &["--is-upgrade"]] {
+        let objects = try_render(args, json!({"dryRun": true})).await.unwrap();
+        assert_eq!(objects.iter().any(|it| it["kind"] == "Job"), !args.is_empty());
+    }
+}
+
+#[tokio::test]
 async fn a_kubelets_credentials_are_mounted_read_only_and_replace_the_grant() {
     let custom = json!({"kubeconfig": "/k/config", "certificates": "/k/certs"});
     for (agent, kubeconfig, certificates) in [

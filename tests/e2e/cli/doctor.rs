@@ -103,6 +103,8 @@ async fn pods_that_would_suffer_are_warnings(patient: &Patient) {
 
     patient.set_args("DaemonSet", "agent", &["--gcp-notice-duration=120s"]).await;
     patient.finds("ok", "pods", "3 pods").await;
+    patient.set_args("DaemonSet", "agent", &["--listen=off"]).await;
+    patient.finds("warning", "agents", "no readiness probe").await;
     patient.set_args("DaemonSet", "agent", &[]).await;
 }
 
@@ -151,6 +153,11 @@ async fn a_weakened_policy_is_noticed(patient: &Patient) {
         (&binding, json!({"validationActions": ["Audit"]}), "not bound to deny"),
         (&policy, json!({"failurePolicy": "Ignore"}), "lets a write pass"),
         (&policy, json!({"validations": [{"expression": "true"}]}), "checks no node name"),
+        (
+            &policy,
+            json!({"matchConstraints": {"objectSelector": {"matchLabels": {"a": "b"}}}}),
+            "covers only some",
+        ),
         (
             &policy,
             json!({"matchConditions": [{"name": "a", "expression": "false"}]}),

@@ -66,13 +66,24 @@ impl Azure {
 
     /// Not the host's name, nor the Node's: in a scale set they differ.
     pub async fn vm_name(&self) -> Result<&String, Fault> {
-        let read = || async { Ok(word(&self.get(VM_NAME, TIMEOUT).await?, "a VM's name")?.into()) };
-        self.vm_name.get_or_try_init(read).await
+        self.vm_name.get_or_try_init(|| self.read_vm_name()).await
+    }
+
+    async fn read_vm_name(&self) -> Result<String, Fault> {
+        Ok(word(&self.get(VM_NAME, TIMEOUT).await?, "a VM's name")?.into())
     }
 
     pub async fn termination(&self, reporter: &Reporter) -> Reading {
         let vm_name = self.vm_name().await?;
-        let events = own_events(&self.get(EVENTS, TIMEOUT).await?, vm_name)?;
+        let reply = self.get(EVENTS, TIMEOUT).await.map_err(|fault| match fault {
+            Fault::Timeout(_) => Fault::EventsTimeout,
+            other => other,
+        })?;
+        let mut events = own_events(&reply, vm_name)?;
+        // Any one word passes for a name, so ask again before taking an event for a neighbour's.
+        if events.is_empty() && json(&reply)?["Events"][0].is_object() {
+            events = own_events(&reply, &self.read_vm_name().await?)?;
+        }
         self.count_harmless(&events, reporter);
         Ok(termination(&events, Instant::now()))
     }

@@ -136,3 +136,47 @@ fn mutations(reply: &str) -> impl Iterator<Item = String> {
         [&reply[..start], scraps[random.usize(..scraps.len())], &reply[end..]].concat()
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    use tokio::net::TcpListener;
+
+    use super::*;
+
+    /// What an extra read makes of a service that answers everything with this status and a page.
+    async fn hear(cloud: Cloud, occasion: Occasion, status: u16) -> Option<Event> {
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("--metadata-url=http://{}", listener.local_addr().unwrap());
+        tokio::spawn(async move {
+            while let Ok((mut stream, _)) = listener.accept().await {
+                let _ = stream.read(&mut [0; 1024]).await;
+                let reply = format!("HTTP/1.0 {status} Status\r\n\r\n<html>");
+                let _ = stream.write_all(reply.as_bytes()).await;
+            }
+        });
+        let reporter = Arc::new(Reporter::new(&mut Default::default()));
+        let args = Args::parse_from(["lastcall-agent", "--node-name=n1", &url]);
+        Service::new(cloud, &args, reporter.clone()).read_now(occasion).await;
+        reporter.subscribe().borrow().termination().map(|raised| raised.signal.event)
+    }
+
+    #[tokio::test]
+    async fn only_gcps_power_button_with_the_service_down_is_a_notice_without_the_clouds_word() {
+        let mut cases = tokio::task::JoinSet::new();
+        for cloud in Cloud::ALL {
+            for occasion in [Occasion::PowerButton, Occasion::Stop] {
+                for status in [200, 404, 503] {
+                    let marks =
+                        (cloud, occasion, status) == (Cloud::Gcp, Occasion::PowerButton, 503);
+                    cases.spawn(async move {
+                        let heard = hear(cloud, occasion, status).await;
+                        assert_eq!(heard, marks.then_some(Event::PowerOff), "{cloud}, {status}");
+                    });
+                }
+            }
+        }
+        cases.join_all().await;
+    }
+}

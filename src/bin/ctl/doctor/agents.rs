@@ -50,9 +50,14 @@ pub fn judge(install: &Install, spot: &[Node], agents: &Agents, now: Timestamp) 
         "The agents are in a dry run, and would report no notice.",
         "Upgrade the chart with dryRun=false.",
     );
+    let unprobed = Finding::warning(
+        "The agents have no readiness probe, so a blind one counts as ready.",
+        "Upgrade the chart with an agent.port other than 0.",
+    );
     let findings = [
         (!ready.is_empty()).then(|| Finding::ok(summary)),
         program.is_on("dry-run").then_some(dry_run),
+        (program.flag("listen") == Some("off")).then_some(unprobed),
         missing.about(whose_agent_is(Agent::Missing)),
         not_ready.about(whose_agent_is(Agent::NotReady)),
         starting.about(unsettled.iter().map(|node| &node.meta.name)),

@@ -16,6 +16,9 @@ static BINDING: Kind =
 /// Of both.
 const NAME: &str = "lastcall-agent";
 const RESTORE: &str = "Upgrade the chart to restore it.";
+/// An upgrade alone would keep what someone has added.
+const REPLACE: &str =
+    "Delete the policy lastcall-agent and its binding, and upgrade the chart at once.";
 
 pub async fn check(cluster: &Cluster, install: &Install) -> anyhow::Result<Vec<Finding>> {
     let Some(agent) = &install.agent else { return Ok(Vec::new()) };
@@ -36,7 +39,7 @@ pub async fn check(cluster: &Cluster, install: &Install) -> anyhow::Result<Vec<F
         None => Finding::ok("The admission policy holds each agent to its own node."),
         Some(flaw) => Finding::problem(
             format!("An agent could have any machine deleted: the admission policy {flaw}."),
-            RESTORE,
+            REPLACE,
         ),
     }])
 }
@@ -50,11 +53,15 @@ fn flaw(policy: Option<&Value>, binding: Option<&Value>, user: &str) -> Option<&
     let is_about_agent = json!([format!("request.userInfo.username == '{user}'")]);
     let conditions = policy["matchConditions"].as_array().into_iter().flatten();
     let conditions: Value = conditions.map(|it| it["expression"].clone()).collect();
-    let (rules, validations) =
-        (&policy["matchConstraints"]["resourceRules"], &policy["validations"]);
+    let (scope, validations) = (&policy["matchConstraints"], &policy["validations"]);
+    let rules = &scope["resourceRules"];
+    let is_narrowed = scope["objectSelector"].as_object().is_some_and(|it| !it.is_empty())
+        || !scope["excludeResourceRules"].is_null()
+        || mentions(rules, "resourceNames");
     let flaws = [
         (conditions != is_about_agent, "does not match the agent's service account"),
-        (!mentions(rules, "nodes/status"), "skips nodes/status"),
+        (!(mentions(rules, "nodes/status") && mentions(rules, "UPDATE")), "skips nodes/status"),
+        (is_narrowed, "covers only some nodes"),
         (!mentions(validations, "authentication.kubernetes.io/node-name"), "checks no node name"),
         (policy["failurePolicy"] != "Fail", "lets a write pass when it fails"),
         (!mentions(&binding["validationActions"], "Deny"), "is not bound to deny"),
