@@ -8,7 +8,7 @@ use crate::fleet::node::NODE;
 use crate::fleet::object::Kind;
 use crate::fleet::pod::POD;
 use crate::machine_api::MachineApi;
-use crate::resources::stored::{HEALTH_CHECK, POLICY, RETIREMENT};
+use crate::resources::stored::{HEALTH_CHECK, POLICY, RETIREMENT, SPOT_POOL};
 
 pub static EVENT: Kind = Kind::new("", "v1", "Event", "events");
 pub static LEASE: Kind = Kind::new("coordination.k8s.io", "v1", "Lease", "leases");
@@ -21,6 +21,7 @@ pub enum Feature {
     HealthChecks,
     RetirementPolicies,
     ManualRetirements,
+    SpotPools,
 }
 
 /// The controller's settings, as far as its rights depend on them.
@@ -91,6 +92,9 @@ impl Duties {
                     rights.extend([must(READ, kind), may_patch_status(kind)]);
                 }
             }
+            if self.has(Feature::SpotPools) {
+                rights.extend([may(READ, &SPOT_POOL), may_patch_status(&SPOT_POOL)]);
+            }
         }
         self.needed(rights)
     }
@@ -103,7 +107,10 @@ impl Duties {
             let verbs: &[_] = if self.clean_up { &["patch"] } else { &["patch", "delete"] };
             let on_machines = [must(READ, api.kind()), must(verbs, api.kind())];
             let on_clusters = api.cluster_kind().map(|kind| must(READ, kind));
-            let all = on_machines.into_iter().chain(on_clusters);
+            let scaling = api.scaling().filter(|_| self.has(Feature::SpotPools) && !self.clean_up);
+            let groups = scaling.into_iter().flat_map(|scaling| scaling.kinds);
+            let on_groups = groups.map(|kind| may(&["list", "watch", "patch"], kind));
+            let all = on_machines.into_iter().chain(on_clusters).chain(on_groups);
             rights.extend(all.map(|rights| Rights { namespace, ..rights }));
         }
         self.needed(rights)

@@ -5,9 +5,11 @@ use serde_json::Value;
 
 use super::node::{Node, comparable_provider_id, refine};
 use super::object::{Labels, Meta, Object, Uid};
-use crate::machine_api::MachineApi;
+use crate::machine_api::{MachineApi, NextToGo};
 
 pub const SKIP: &str = "lastcall.dev/skip";
+/// What a SpotPool has put on this Machine's Node, or on this MachineSet or MachineDeployment.
+pub const ADDED: &str = "lastcall.dev/added";
 
 #[derive(Clone, Debug)]
 pub struct Machine {
@@ -16,6 +18,7 @@ pub struct Machine {
     pub labels: Labels,
     pub facts: Facts,
     pub skipped: bool,
+    pub added: Option<String>,
     /// A JSON patch must make the map before it can add to it.
     pub has_annotations: bool,
     pub deleted_at: Option<Timestamp>,
@@ -36,6 +39,7 @@ pub struct Facts {
     pub control_plane: bool,
     pub paused: bool,
     pub failed: bool,
+    pub next_to_go: Option<NextToGo>,
     /// It carries our hook.
     pub hooked: bool,
     /// When the machine API gives up on its own drain.
@@ -53,6 +57,7 @@ impl Machine {
             meta: Meta::new(api.kind(), &object.metadata),
             facts,
             skipped: object.annotation(SKIP).is_some(),
+            added: object.annotation(ADDED).map(str::to_owned),
             has_annotations: object.metadata.annotations.is_some(),
             deleted_at: object.metadata.deletion_timestamp.map(|time| refine(time.0, now)),
             labels: object.metadata.labels.unwrap_or_default(),

@@ -18,6 +18,7 @@ use self::feeds::Feeds;
 use self::machine::Machine;
 use self::node::{Mark, NODE, Node};
 use self::object::Uid;
+use crate::machine_api::Scaling;
 
 /// Records and Events are written last, and must still find what has gone in the meantime.
 const REMEMBER_FOR: Duration = Duration::from_mins(5);
@@ -33,6 +34,8 @@ pub struct Fleet {
     pub feeds: Feeds,
     pub started_at: Timestamp,
     pub has_machine_api: bool,
+    /// Of the machine APIs that have replicas.
+    pub scalings: Vec<&'static Scaling>,
     /// By name.
     nodes: BTreeMap<String, Arc<Node>>,
     gone_nodes: BTreeMap<Uid, Arc<Node>>,
@@ -105,7 +108,11 @@ impl Fleet {
 
     pub fn is_paused(&self, machine: &Machine) -> bool {
         let cluster = machine.facts.cluster.as_ref();
-        machine.facts.paused || self.paused_clusters.values().any(|paused| Some(paused) == cluster)
+        machine.facts.paused || cluster.is_some_and(|name| self.is_cluster_paused(name))
+    }
+
+    pub fn is_cluster_paused(&self, full_name: &str) -> bool {
+        self.paused_clusters.values().any(|paused| paused == full_name)
     }
 
     /// A test of whether a Machine belongs to this cluster. A management cluster holds others'

@@ -5,8 +5,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    ManagedFieldsEntry, ObjectMeta, OwnerReference, Time,
+};
 use kube::Resource;
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
@@ -98,7 +101,7 @@ impl fmt::Display for Meta {
 /// An object on the wire. Fields that `Spec` and `Status` do not name are never even allocated.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Object<Spec = Value, Status = Value> {
-    #[serde(deserialize_with = "without_managed_fields")]
+    #[serde(deserialize_with = "trimmed")]
     pub metadata: ObjectMeta,
     #[serde(default)]
     pub spec: Spec,
@@ -122,9 +125,42 @@ impl<Spec, Status> Object<Spec, Status> {
     pub fn controller(&self) -> Option<&OwnerReference> {
         self.owners().iter().find(|owner| owner.controller == Some(true))
     }
+
+    /// The field managers that set `spec.replicas` by server-side apply.
+    pub fn replica_appliers(&self) -> impl Iterator<Item = &str> {
+        self.metadata.managed_fields.iter().flatten().filter_map(|entry| entry.manager.as_deref())
+    }
 }
 
-fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::Error> {
+/// One entry of `managedFields`, which is most of an object's bulk.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Manager {
+    manager: String,
+    operation: String,
+    fields_v1: ManagedFields,
+}
+
+#[derive(Default, Deserialize)]
+struct ManagedFields {
+    #[serde(rename = "f:spec")]
+    spec: Option<ManagedSpec>,
+}
+
+#[derive(Deserialize)]
+struct ManagedSpec {
+    #[serde(rename = "f:replicas")]
+    replicas: Option<IgnoredAny>,
+}
+
+impl Manager {
+    fn if_it_applies_replicas(self) -> Option<ManagedFieldsEntry> {
+        self.fields_v1.spec?.replicas.filter(|_| self.operation == "Apply")?;
+        Some(ManagedFieldsEntry { manager: Some(self.manager), ..ManagedFieldsEntry::default() })
+    }
+}
+
+fn trimmed<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectMeta, D::Error> {
     #[derive(Deserialize)]
     #[serde(rename_all = "camelCase")]
     struct Wanted {
@@ -138,6 +174,7 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectM
         labels: Option<Labels>,
         annotations: Option<Labels>,
         owner_references: Option<Vec<OwnerReference>>,
+        managed_fields: Option<Vec<Manager>>,
     }
     let wanted = Wanted::deserialize(input)?;
     Ok(ObjectMeta {
@@ -154,6 +191,9 @@ fn without_managed_fields<'de, D: Deserializer<'de>>(input: D) -> Result<ObjectM
         labels: wanted.labels,
         annotations: wanted.annotations,
         owner_references: wanted.owner_references,
+        managed_fields: wanted
+            .managed_fields
+            .map(|all| all.into_iter().filter_map(Manager::if_it_applies_replicas).collect()),
         ..ObjectMeta::default()
     })
 }

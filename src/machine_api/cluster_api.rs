@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{MachineApi, add_annotations, annotate, common_facts, text};
+use super::{MachineApi, NextToGo, Scaling, add_annotations, annotate, common_facts, text};
 use crate::fleet::Cluster;
 use crate::fleet::machine::{Facts, Machine};
 use crate::fleet::object::{Kind, Meta, Object};
@@ -11,7 +11,8 @@ use crate::fleet::object::{Kind, Meta, Object};
 const GROUP: &str = "cluster.x-k8s.io";
 pub const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 const CONTROL_PLANE: &str = "cluster.x-k8s.io/control-plane";
-const PAUSED: &str = "cluster.x-k8s.io/paused";
+pub(super) const PAUSED: &str = "cluster.x-k8s.io/paused";
+const DELETE_MARK: &str = "cluster.x-k8s.io/delete-machine";
 const HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
 const SKIP_DRAIN: &str = "machine.cluster.x-k8s.io/exclude-node-draining";
 const SKIP_VOLUME_WAIT: &str = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
@@ -20,17 +21,37 @@ const SKIP_VOLUME_WAIT: &str = "machine.cluster.x-k8s.io/exclude-wait-for-node-v
 pub struct ClusterApi {
     machine: &'static Kind,
     cluster: &'static Kind,
+    scaling: &'static Scaling,
 }
 
 impl ClusterApi {
     pub const V1BETA2: Self = Self {
         machine: &Kind::new(GROUP, "v1beta2", "Machine", "machines"),
         cluster: &Kind::new(GROUP, "v1beta2", "Cluster", "clusters"),
+        scaling: &scaling(&[
+            Kind::new(GROUP, "v1beta2", "MachineSet", "machinesets"),
+            Kind::new(GROUP, "v1beta2", "MachineDeployment", "machinedeployments"),
+        ]),
     };
     pub const V1BETA1: Self = Self {
         machine: &Kind::new(GROUP, "v1beta1", "Machine", "machines"),
         cluster: &Kind::new(GROUP, "v1beta1", "Cluster", "clusters"),
+        scaling: &scaling(&[
+            Kind::new(GROUP, "v1beta1", "MachineSet", "machinesets"),
+            Kind::new(GROUP, "v1beta1", "MachineDeployment", "machinedeployments"),
+        ]),
     };
+}
+
+const fn scaling(kinds: &'static [Kind]) -> Scaling {
+    Scaling {
+        kinds,
+        counts_deleting: true,
+        delete_mark: DELETE_MARK,
+        min_size: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size",
+        max_size: "cluster.x-k8s.io/cluster-api-autoscaler-node-group-max-size",
+        spot_label: "cluster.x-k8s.io/interruptible",
+    }
 }
 
 impl MachineApi for ClusterApi {
@@ -40,6 +61,10 @@ impl MachineApi for ClusterApi {
 
     fn cluster_kind(&self) -> Option<&'static Kind> {
         Some(self.cluster)
+    }
+
+    fn scaling(&self) -> Option<&'static Scaling> {
+        Some(self.scaling)
     }
 
     fn read(&self, object: &Object) -> Facts {
@@ -57,6 +82,7 @@ impl MachineApi for ClusterApi {
                     .any(|status| text(&status["failureReason"]).is_some()),
             hooked: object.annotation(HOOK).is_some(),
             drain_limit: skips.then_some(Timestamp::MIN),
+            next_to_go: object.annotation(DELETE_MARK).map(NextToGo::of_mark),
             ..common
         }
     }

@@ -4,6 +4,7 @@ mod cluster_api;
 mod discovery;
 mod karpenter;
 mod openshift;
+mod scaling;
 
 use std::fmt::Debug;
 
@@ -12,6 +13,7 @@ pub use discovery::ApiChoice;
 use jiff::Timestamp;
 pub use karpenter::Karpenter;
 pub use openshift::OpenShift;
+pub use scaling::{NextToGo, Scaling, is_paused};
 use serde_json::{Value, json};
 
 use crate::fleet::machine::{Facts, Machine};
@@ -26,6 +28,11 @@ pub trait MachineApi: Debug + Send + Sync {
 
     /// The kind that can pause all of a cluster's Machines.
     fn cluster_kind(&self) -> Option<&'static Kind> {
+        None
+    }
+
+    /// `None` for an API that has no replicas.
+    fn scaling(&self) -> Option<&'static Scaling> {
         None
     }
 

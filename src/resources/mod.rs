@@ -7,6 +7,7 @@ mod retirement;
 mod retirement_policy;
 mod selector;
 mod span;
+mod spot_pool;
 pub mod stored;
 
 pub use amount::Amount;
@@ -15,6 +16,7 @@ pub use retirement::*;
 pub use retirement_policy::*;
 pub use selector::Selector;
 pub use span::Span;
+pub use spot_pool::*;
 
 #[cfg(test)]
 mod tests {
@@ -26,7 +28,8 @@ mod tests {
     fn the_charts_crds_match_the_types() {
         let folder =
             std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("charts/lastcall/definitions");
-        for crd in [Retirement::crd(), HealthCheck::crd(), RetirementPolicy::crd()] {
+        for crd in [Retirement::crd(), HealthCheck::crd(), RetirementPolicy::crd(), SpotPool::crd()]
+        {
             let path = folder.join(format!("{}.yaml", crd.spec.names.plural));
             let yaml = serde_saphyr::to_string(&crd).unwrap();
             let generated = format!("# Generated from src/resources by `make crds`.\n{yaml}");

@@ -38,6 +38,7 @@ use serde::{Deserialize, Serialize};
     unchanged("machine"),
     unchanged("uid"),
     unchanged("reason"),
+    unchanged("shrink"),
 ]))]
 pub struct RetirementSpec {
     /// The Node to retire, with the Machine behind it.
@@ -71,6 +72,10 @@ pub struct RetirementSpec {
     /// Goes ahead despite do-not-disrupt, a policy's minLifetime, and replacements still booting.
     #[serde(default)]
     pub force: bool,
+
+    /// Lowers the replicas of its MachineSet or MachineDeployment by one, so that it is not replaced.
+    #[serde(default)]
+    pub shrink: bool,
 }
 
 fn unchanged(field: &str) -> serde_json::Value {
@@ -99,6 +104,7 @@ pub enum Reason {
     Unhealthy,
     Expired,
     AtRisk,
+    Surplus,
     #[default]
     Manual,
 }
@@ -120,7 +126,7 @@ pub struct RetirementStatus {
     pub message: Option<String>,
     /// The reason now in force. A notice or a failed health check takes a Retirement over.
     pub reason: Option<Reason>,
-    /// The HealthCheck or RetirementPolicy behind that reason, as Kind/name.
+    /// The HealthCheck, RetirementPolicy or SpotPool behind that reason, as Kind/name.
     pub nominated_by: Option<String>,
     /// The cloud's event, such as spot-terminate; drill for a rehearsal; foreign for a condition
     /// that another tool set.
@@ -151,6 +157,9 @@ pub struct RetirementStatus {
     /// When the drain began.
     #[schemars(with = "Option<Time>")]
     pub drain_started_at: Option<Timestamp>,
+    /// When its owner's replicas were lowered.
+    #[schemars(with = "Option<Time>")]
+    pub shrunk_at: Option<Timestamp>,
     /// When the Machine's deletion began.
     #[schemars(with = "Option<Time>")]
     pub machine_deleted_at: Option<Timestamp>,

@@ -8,7 +8,7 @@ use crate::fleet::Change;
 use crate::fleet::object::{Kind, Meta, Object};
 use crate::resources::{
     HealthCheckSpec, HealthCheckStatus, RetirementPolicySpec, RetirementPolicyStatus,
-    RetirementSpec, RetirementStatus,
+    RetirementSpec, RetirementStatus, SpotPoolSpec, SpotPoolStatus,
 };
 
 const fn ours(name: &'static str, plural: &'static str) -> Kind {
@@ -18,6 +18,7 @@ const fn ours(name: &'static str, plural: &'static str) -> Kind {
 pub static RETIREMENT: Kind = ours("Retirement", "retirements");
 pub static HEALTH_CHECK: Kind = ours("HealthCheck", "healthchecks");
 pub static POLICY: Kind = ours("RetirementPolicy", "retirementpolicies");
+pub static SPOT_POOL: Kind = ours("SpotPool", "spotpools");
 
 /// On a Retirement that lastcall made itself, and that lasts only as long as its cause.
 pub const NOMINATED: &str = "lastcall.dev/nominated";
@@ -25,6 +26,7 @@ pub const NOMINATED: &str = "lastcall.dev/nominated";
 pub type Retirement = Stored<RetirementSpec, RetirementStatus>;
 pub type HealthCheck = Stored<HealthCheckSpec, HealthCheckStatus>;
 pub type Policy = Stored<RetirementPolicySpec, RetirementPolicyStatus>;
+pub type SpotPool = Stored<SpotPoolSpec, SpotPoolStatus>;
 
 pub type Reading<Spec, Status> = Result<Stored<Spec, Status>, Box<Unreadable>>;
 

@@ -93,8 +93,15 @@ spec:
                 - Unhealthy
                 - Expired
                 - AtRisk
+                - Surplus
                 - Manual
                 type: string
+              shrink:
+                default: false
+                description: >-
+                  Lowers the replicas of its MachineSet or MachineDeployment by one, so that it
+                  is not replaced.
+                type: boolean
               uid:
                 description: >-
                   The UID of that Node or Machine. Without it, the target is the one that has the
@@ -123,6 +130,10 @@ spec:
               rule: >-
                 has(self.reason) == has(oldSelf.reason) && (!has(self.reason) || self.reason ==
                 oldSelf.reason)
+            - message: shrink cannot be changed
+              rule: >-
+                has(self.shrink) == has(oldSelf.shrink) && (!has(self.shrink) || self.shrink ==
+                oldSelf.shrink)
           status:
             nullable: true
             properties:
@@ -249,7 +260,7 @@ spec:
                 nullable: true
                 type: string
               nominatedBy:
-                description: The HealthCheck or RetirementPolicy behind that reason, as Kind/name.
+                description: The HealthCheck, RetirementPolicy or SpotPool behind that reason, as Kind/name.
                 nullable: true
                 type: string
               notice:
@@ -340,8 +351,14 @@ spec:
                 - Unhealthy
                 - Expired
                 - AtRisk
+                - Surplus
                 - Manual
                 - null
+                nullable: true
+                type: string
+              shrunkAt:
+                description: When its owner's replicas were lowered.
+                format: date-time
                 nullable: true
                 type: string
             type: object

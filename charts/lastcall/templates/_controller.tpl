@@ -52,3 +52,19 @@ volumes:
 {{- end }}
 {{- end }}
 {{- end }}
+
+{{/* For SpotPools, and for Retirements that shrink. */}}
+{{- define "lastcall.poolRules" -}}
+{{- $controller := .Values.controller }}
+{{- if and .Values.features.spotPools (not $controller.managementCluster.secretName) }}
+{{- if has $controller.machineApi (list "auto" "cluster-api") }}
+- {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments], verbs: [list, watch, patch]}
+- apiGroups: [infrastructure.cluster.x-k8s.io]
+  resources: [awsmachinetemplates, azuremachinetemplates, gcpmachinetemplates]
+  verbs: [get]
+{{- end }}
+{{- if has $controller.machineApi (list "auto" "openshift") }}
+- {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [list, watch, patch]}
+{{- end }}
+{{- end }}
+{{- end }}

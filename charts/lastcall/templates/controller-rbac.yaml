@@ -10,13 +10,14 @@ rules:
   - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
   - {apiGroups: [lastcall.dev], resources: [retirements], verbs: [list, watch, create, delete]}
   - {apiGroups: [lastcall.dev], resources: [retirements/status], verbs: [patch]}
-  {{- range $feature := list "healthChecks" "retirementPolicies" }}
+  {{- range $feature := list "healthChecks" "retirementPolicies" "spotPools" }}
   {{- if get $.Values.features $feature }}
   - {apiGroups: [lastcall.dev], resources: [{{ lower $feature }}], verbs: [list, watch]}
   - {apiGroups: [lastcall.dev], resources: [{{ lower $feature }}/status], verbs: [patch]}
   {{- end }}
   {{- end }}
   {{- include "lastcall.machineRules" (list $ "list, watch, patch, delete") | nindent 2 }}
+  {{- include "lastcall.poolRules" $ | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -6,6 +6,7 @@ mod faults;
 mod health;
 mod manual;
 mod policy;
+mod pools;
 mod refusals;
 mod replicas;
 mod stage;

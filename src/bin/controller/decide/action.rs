@@ -16,6 +16,7 @@ use lastcall::resources::{PodOutcome, Reason, RetirementSpec, RetirementStatus, 
 use serde_json::Value;
 
 use super::event::{Count, Event};
+use crate::state::ledger::Ledger;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -65,6 +66,24 @@ pub enum Action {
         machine: Arc<Machine>,
         deadline: Timestamp,
     },
+    /// `mark` is a merge patch that makes it the next to go, and `hook` is sent before it.
+    MarkToGo {
+        machine: Arc<Machine>,
+        hook: Vec<Value>,
+        mark: Value,
+    },
+    /// Sets a group's replicas to its ledger's, and writes the ledger with them.
+    Scale {
+        group: Meta,
+        ledger: Ledger,
+        why: &'static str,
+    },
+    /// A merge patch for one version of a Node, a Machine or a group.
+    Amend {
+        object: Meta,
+        patch: Value,
+        what: &'static str,
+    },
     Fence {
         node: Arc<Node>,
         change: Fence,
@@ -87,7 +106,7 @@ pub enum Action {
         admits: bool,
     },
     RemoveRecord(Meta),
-    /// The status of a HealthCheck or a RetirementPolicy.
+    /// The status of a HealthCheck, a RetirementPolicy or a SpotPool.
     Report {
         object: Meta,
         status: Value,
@@ -128,6 +147,8 @@ impl Action {
         match self {
             Self::DeleteMachine { .. } => Priority::Deletion,
             Self::Fence { .. } | Self::Unhook(_) | Self::SkipDrain { .. } => Priority::Fence,
+            // One call for a whole pool, and its replacements wait for it.
+            Self::Scale { .. } => Priority::Fence,
             Self::Stop(_) => Priority::Stop,
             Self::Announce(event) if matches!(event.count, Some(Count::Pod(_))) => {
                 Priority::PodEvent
@@ -143,7 +164,9 @@ impl Action {
         let verb = std::mem::discriminant(self);
         match self {
             Self::DeleteMachine { machine, .. } => hash((verb, &machine.meta.uid)),
-            Self::Unhook(machine) | Self::SkipDrain { machine, .. } => {
+            Self::Unhook(machine)
+            | Self::SkipDrain { machine, .. }
+            | Self::MarkToGo { machine, .. } => {
                 hash((verb, &machine.meta.uid, &machine.meta.version))
             }
             Self::Fence { node, .. } | Self::ClearMark(node) => {
@@ -155,6 +178,8 @@ impl Action {
             }
             Self::Record { retirement: object, .. }
             | Self::RemoveRecord(object)
+            | Self::Scale { group: object, .. }
+            | Self::Amend { object, .. }
             | Self::Report { object, .. } => hash((verb, &object.uid, &object.version)),
             Self::Announce(event) => event.key,
         }
@@ -234,6 +259,11 @@ impl fmt::Display for Action {
             }
             Self::Unhook(machine) => write!(f, "lift the hook from {}", machine.meta),
             Self::SkipDrain { machine, .. } => write!(f, "end the drain of {}", machine.meta),
+            Self::MarkToGo { machine, .. } => write!(f, "mark {} as the next to go", machine.meta),
+            Self::Scale { group, ledger, why } => {
+                write!(f, "have {group} at {} replicas: {why}", ledger.replicas)
+            }
+            Self::Amend { object, what, .. } => write!(f, "update the {what} of {object}"),
             Self::Fence { node, change, .. } => write!(f, "{change} {}", node.meta),
             Self::ClearMark(node) => write!(f, "remove the lapsed condition from {}", node.meta),
             Self::Stop(Stop { pod, how, grace, .. }) => {

@@ -10,6 +10,7 @@ use lastcall::resources::Phase;
 
 use super::clock::earliest;
 use super::departure::{Departure, Repair, Wish, schedule};
+use super::pools::Shrink;
 use super::slots::{Lane, Slots};
 use super::{World, holds};
 use crate::state::stored::Retirement;
@@ -111,6 +112,15 @@ fn pursue<'a>(
 ) -> Course<'a> {
     if !world.clock.reached(wish.cordon_at) {
         return Course::Queued { waiting_for: format!("{:.0}", wish.cordon_at) };
+    }
+    match &departure.shrink {
+        Some(Shrink::Refused(cause)) => {
+            return Course::End(Phase::Refused, format!("Not retired: {cause}"));
+        }
+        Some(Shrink::WaitingFor(what)) if !departure.has_begun() => {
+            return Course::Queued { waiting_for: what.clone() };
+        }
+        _ => {}
     }
     if !departure.is_admitted()
         && let Err(full) = slots.take(world, departure, Lane::Voluntary)

@@ -13,6 +13,7 @@ use lastcall::resources::{Reason, RetirementStatus};
 use super::World;
 use super::drain::{Schedule, aim};
 use super::holds::{self, Hold};
+use super::pools::Shrink;
 use crate::state::node_pods::NodePods;
 use crate::state::stored::{Policy, Retirement};
 
@@ -29,6 +30,8 @@ pub struct Departure<'a> {
     pub repair: Option<Repair>,
     /// A person or a policy wants it gone.
     pub wish: Option<Wish>,
+    /// It is not to be replaced.
+    pub shrink: Option<Shrink>,
     /// The policy that its Node follows.
     pub policy: Option<&'a Policy>,
     /// Once all of them are known.
@@ -46,7 +49,7 @@ pub struct Repair {
 #[derive(Clone, Debug)]
 pub struct Wish {
     pub reason: Reason,
-    /// The RetirementPolicy, as Kind/name.
+    /// The RetirementPolicy or SpotPool, as Kind/name.
     pub nominator: Option<String>,
     /// When it may take a slot and be cordoned.
     pub cordon_at: Timestamp,
@@ -54,6 +57,7 @@ pub struct Wish {
     pub drain_at: Option<Timestamp>,
     /// It need not wait for `drain_at` once its pods have finished.
     pub goes_when_empty: bool,
+    pub shrink: bool,
 }
 
 impl<'a> Departure<'a> {
@@ -65,11 +69,23 @@ impl<'a> Departure<'a> {
         self.status().is_some_and(test)
     }
 
-    /// Its Machine's deletion has begun, by whomever. There is no way back from this.
+    /// Its Machine's deletion has begun, by whomever, or its owner has let it go. There is no way
+    /// back from this.
     pub fn machine_is_leaving(&self) -> bool {
         let mut records = self.record.iter().chain(&self.past_record);
         self.target.machine.is_some_and(|machine| machine.is_leaving())
             || records.any(|record| record.status.machine_deleted_at.is_some())
+            || self.shrunk_at().is_some()
+    }
+
+    pub fn shrunk_at(&self) -> Option<Timestamp> {
+        if let Some(Shrink::Lowered(at)) = self.shrink { Some(at) } else { None }
+    }
+
+    /// Its Machine and its pods stay until the replicas are lowered, since that may yet be refused.
+    pub fn awaits_shrink(&self) -> bool {
+        let is_taken_over = self.mark.is_some() || self.is_being_repaired();
+        self.shrink.is_some() && !is_taken_over && !self.machine_is_leaving()
     }
 
     /// A notice that lastcall acts on.
@@ -158,6 +174,7 @@ pub fn reason_label(reason: Reason) -> &'static str {
         Reason::Unhealthy => "unhealthy",
         Reason::Expired => "expired",
         Reason::AtRisk => "at_risk",
+        Reason::Surplus => "surplus",
         Reason::Manual => "manual",
     }
 }

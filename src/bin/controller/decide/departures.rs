@@ -10,6 +10,7 @@ use lastcall::fleet::target::{Refusal, Target};
 use lastcall::resources::{MachineRef, Phase, Reason};
 
 use super::departure::{Departure, Repair, Wish};
+use super::pools::{self, Survey};
 use super::{Plan, World, notice, policy, record};
 use crate::state::stored::{Retirement, readable};
 
@@ -22,6 +23,7 @@ const WAIT_FOR_TARGET: Duration = Duration::from_secs(5);
 pub fn gather<'a>(
     world: World<'a>,
     repairs: Vec<(Target<'a>, Repair)>,
+    survey: &Survey<'a>,
     plan: &mut Plan,
 ) -> Vec<Departure<'a>> {
     let World { fleet, term, clock, .. } = world;
@@ -38,7 +40,7 @@ pub fn gather<'a>(
         for (target, repair) in repairs {
             all.of(target).repair.get_or_insert(repair);
         }
-        for (target, wish) in policy::nominate(world) {
+        for (target, wish) in policy::nominate(world).chain(pools::nominate(world, survey)) {
             all.of(target).wish = Some(wish);
         }
         add_records(world, &mut all, plan);
@@ -56,6 +58,7 @@ pub fn gather<'a>(
         {
             departure.wish = order;
         }
+        departure.shrink = pools::prospect(world, survey, departure);
     }
     departures.sort_by_key(|Departure { target, .. }| {
         let is_cordoned = target.node.is_some_and(|node| node.cordoned_at.is_some());
@@ -201,5 +204,6 @@ fn order(world: World, departure: &Departure) -> Option<Wish> {
         cordon_at: due,
         drain_at: Some(due),
         goes_when_empty: false,
+        shrink: spec.shrink,
     })
 }

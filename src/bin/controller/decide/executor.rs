@@ -34,12 +34,20 @@ fn is_within(world: World, departure: &Departure, wait: Duration) -> bool {
     notice.is_some_and(|mark| !world.clock.reached(mark.seen_at + wait))
 }
 
-pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
+pub fn drain(world: World, departure: &Departure) -> Option<Schedule> {
     // The record is about to be withdrawn, and gives no right to touch what has taken its place.
     let is_void = departure.record.is_some_and(|record| course::is_replaced(departure, record));
-    let drain = departure.drain(world).filter(|_| !is_void || departure.mark.is_some());
+    departure.drain(world).filter(|_| !is_void || departure.mark.is_some())
+}
+
+pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
+    let drain = drain(world, departure);
     let deadline = drain.and_then(|drain| drain.deadline);
-    if let Some(action) = drain.and_then(|drain| voluntary_deletion(world, departure, drain)) {
+    // A shrink deletes the Machine itself, at the right step.
+    let shrinks = departure.awaits_shrink() || departure.shrunk_at().is_some();
+    if !shrinks
+        && let Some(action) = drain.and_then(|drain| voluntary_deletion(world, departure, drain))
+    {
         plan.push_by(deadline, action);
     }
     release_machine(world, departure, drain, plan);
@@ -65,6 +73,7 @@ pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
     if let (Some(drain), Some(pods)) = (drain, departure.pods)
         && is_present
         && may_go_on
+        && !departure.awaits_shrink()
         && (is_fenced || departure.mark.is_some() || world.clock.passed(deadline))
     {
         stop_pods(world, departure, node, pods, drain, plan);
@@ -72,7 +81,7 @@ pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
 }
 
 /// The Machine goes at the start of the drain, so that its replacement can start too.
-fn voluntary_deletion(world: World, departure: &Departure, drain: Schedule) -> Option<Action> {
+pub fn voluntary_deletion(world: World, departure: &Departure, drain: Schedule) -> Option<Action> {
     let machine = departure.target.deletable()?;
     let reason = departure.status()?.reason?;
     let is_clear = departure.target.present_node().is_none()

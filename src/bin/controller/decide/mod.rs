@@ -5,7 +5,8 @@
 //!
 //! * [`notice::deletions`] is the short way from a notice to a deleted Machine, on every replica.
 //! * [`lead`] is all the rest: `health` and `policy` nominate, `course` and `slots` decide whose
-//!   turn it is, `executor` and `drain` act, and `record` and `announce` tell.
+//!   turn it is, `executor` and `drain` act, and `record` and `announce` tell. `pools` keeps the
+//!   number of machines right.
 
 mod action;
 mod announce;
@@ -21,6 +22,7 @@ mod holds;
 mod news;
 pub mod notice;
 mod policy;
+mod pools;
 mod record;
 mod slots;
 mod status;
@@ -85,11 +87,12 @@ impl World<'_> {
 pub fn lead(world: World) -> Plan {
     let mut plan = Plan::default();
     let repairs = health::nominate(world, &mut plan);
-    let departures = departures::gather(world, repairs, &mut plan);
+    let survey = pools::Survey::take(world);
+    let departures = departures::gather(world, repairs, &survey, &mut plan);
     let mut slots = slots::Slots::count(world, &departures);
     policy::report(world, &slots, &mut plan);
     for departure in &departures {
-        if executor::awaits_deletion(world, departure) {
+        if executor::awaits_deletion(world, departure) || pools::awaits_lists(world, departure) {
             continue;
         }
         executor::execute(world, departure, &mut plan);
@@ -98,6 +101,7 @@ pub fn lead(world: World) -> Plan {
             announce::departure(world, departure, &mut plan);
         }
     }
+    pools::keep(world, &survey, &departures, &mut plan);
     notice::clear_lapsed(world, &mut plan);
     record::remove_old(world, &mut plan);
     announce::the_rest(world, &mut plan);

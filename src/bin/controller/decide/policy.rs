@@ -54,7 +54,14 @@ fn wish(node: &Node, policy: &Policy, clock: &Clock) -> Option<Wish> {
         return None;
     };
     let nominator = Some(format!("RetirementPolicy/{}", policy.meta.name));
-    Some(Wish { reason, nominator, cordon_at: Timestamp::MIN, drain_at, goes_when_empty })
+    Some(Wish {
+        reason,
+        nominator,
+        cordon_at: Timestamp::MIN,
+        drain_at,
+        goes_when_empty,
+        shrink: false,
+    })
 }
 
 pub fn report(world: World, slots: &Slots, plan: &mut Plan) {

@@ -62,6 +62,7 @@ fn nominate(world: World, departure: &Departure, plan: &mut Plan) {
                 machine: target.node.is_none().then(|| machine_ref(subject)),
                 uid: Some(subject.uid.clone()),
                 reason,
+                shrink: reason == Reason::Surplus,
                 ..RetirementSpec::default()
             };
             let deadline = departure.mark.map(|mark| mark.deadline);

@@ -19,6 +19,7 @@ pub fn advance(
 ) -> RetirementStatus {
     let now = world.clock.now;
     let mut status = record.status.clone();
+    status.shrunk_at = status.shrunk_at.or(departure.shrunk_at());
     match course {
         Course::Queued { waiting_for } => {
             let RetirementStatus { node_name, node_uid, machine, machine_uid, .. } = status;
@@ -136,7 +137,9 @@ fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut
         && !world.clock.passed(status.deadline);
     let refusal = target.refusal.filter(|refusal| !is_deleted && *refusal != Refusal::NoMachine);
     let phase = if refusal.is_some() { Phase::Refused } else { Phase::Done };
-    if is_draining {
+    if departure.awaits_shrink() {
+        wait(status, Phase::Draining, "its owner's replicas to be lowered");
+    } else if is_draining {
         wait(status, Phase::Draining, &what_keeps_the_drain(world, departure));
     } else if target.deletable().is_some()
         && (is_ours_to_drain && (departure.mark.is_none() || target.present_node().is_some()))
@@ -144,6 +147,8 @@ fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut
         wait(status, Phase::Draining, "the Machine's deletion to be accepted");
     } else if is_deleted && target.present_machine().is_some() {
         wait(status, phase, "the machine API to remove the Machine");
+    } else if is_deleted && record.spec.shrink && status.shrunk_at.is_none() {
+        end(status, phase, "The Machine is gone, but left before it could shrink".into(), now);
     } else if is_deleted {
         end(status, phase, "The Machine is gone".into(), now);
     } else if target.present_node().is_none() {

@@ -16,10 +16,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
 use super::inbox::Inbox;
+use super::pools::PoolSources;
 use super::queue::Queue;
 use super::watch::{Seen, Source};
 use crate::decide::{self, PodWatch, Settings, World};
 use crate::options::{Feature, Options};
+use crate::state::pools::Pools;
 use crate::state::stored::{HEALTH_CHECK, POLICY, RETIREMENT, Reading, Stored, shelve};
 use crate::state::term::Term;
 
@@ -34,6 +36,7 @@ pub struct Leader {
     watches: Vec<AbortOnDropHandle<()>>,
     pod_watches: HashMap<Uid, AbortOnDropHandle<()>>,
     pod_lists: Arc<Semaphore>,
+    pool_sources: Option<PoolSources>,
 }
 
 impl Leader {
@@ -46,6 +49,7 @@ impl Leader {
             watches: Vec::new(),
             pod_watches: HashMap::new(),
             pod_lists: Arc::new(Semaphore::new(MOST_POD_LISTS_AT_ONCE)),
+            pool_sources: None,
         };
         leader.watch(&RETIREMENT, Term::apply_retirement);
         if options.has(Feature::HealthChecks) {
@@ -53,6 +57,11 @@ impl Leader {
         }
         if options.has(Feature::RetirementPolicies) {
             leader.watch(&POLICY, |term, change| shelve(&mut term.policies, change));
+        }
+        if options.has(Feature::SpotPools) {
+            let mailer = leader.inbox.mailer.clone();
+            leader.pool_sources = Some(PoolSources::new(&leader.connection, options, mailer));
+            leader.term.pools = Some(Pools::new());
         }
         leader.watch_agents(&settings.namespace);
         leader
@@ -71,6 +80,10 @@ impl Leader {
         });
         if let Some(wanted) = watch_pods {
             self.watch_pods_of(&wanted);
+            if let Some((sources, pools)) = self.pool_sources.as_mut().zip(self.term.pools.as_mut())
+            {
+                sources.follow(fleet, pools);
+            }
         }
         self.queue.start(MOST_CALLS_AT_ONCE, |action| self.term.sending(action));
     }

@@ -19,7 +19,8 @@ use crate::decide::{Action, Census, Count, is_disruption_budget, reason_label};
 /// A kubelet chooses its own labels, so it could otherwise make any number of series.
 const MOST_PLACES: usize = 500;
 
-const REASONS: [&str; 6] = ["preempted", "drill", "unhealthy", "expired", "at_risk", "manual"];
+const REASONS: [&str; 7] =
+    ["preempted", "drill", "unhealthy", "expired", "at_risk", "surplus", "manual"];
 const DELETION_OUTCOMES: [&str; 4] = ["deleted", "refused", "failed", "dry_run"];
 const API_ERRORS: [&str; 5] = ["unanswered", "denied", "throttled", "server", "other"];
 

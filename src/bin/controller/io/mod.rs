@@ -11,6 +11,7 @@ mod lease;
 mod log;
 mod metrics;
 mod perform;
+mod pools;
 mod queue;
 mod rights;
 mod sources;

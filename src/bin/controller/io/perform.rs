@@ -18,6 +18,7 @@ use serde_json::{Value, json};
 
 use super::connection::{Call, Connection};
 use crate::decide::{Action, Event, Fence, Stop};
+use crate::state::ledger::LEDGER;
 use crate::state::stored::{NOMINATED, RETIREMENT};
 
 /// For a write that only precedes a more urgent one.
@@ -35,6 +36,23 @@ pub async fn perform(connection: &Connection, action: &Action) -> Result<(), Api
         Action::Unhook(machine) => (machines, patch(&machine.meta, machine.api.unhook(machine))),
         Action::SkipDrain { machine, deadline } => {
             (machines, patch(&machine.meta, machine.api.skip_drain(*deadline)))
+        }
+        Action::MarkToGo { machine, hook, mark } => {
+            if !hook.is_empty() {
+                set_hook(connection, machine, hook).await;
+            }
+            (machines, patch(&machine.meta, mark.clone()))
+        }
+        Action::Scale { group, ledger, .. } => {
+            let changes = json!({
+                "metadata": {"annotations": {LEDGER: ledger.text()}},
+                "spec": {"replicas": ledger.replicas},
+            });
+            (machines, patch_version(group, changes))
+        }
+        Action::Amend { object, patch, .. } => {
+            let server = if *object.kind == NODE { nodes } else { machines };
+            (server, patch_version(object, patch.clone()))
         }
         Action::Fence { node, change, at } => (nodes, fence(node, *change, *at)),
         Action::ClearMark(node) => (nodes, clear_mark(&node.meta)),
@@ -88,6 +106,11 @@ fn delete(object: &Meta) -> Call {
 fn patch(object: &Meta, mut patch: Value) -> Call {
     patch["metadata"]["uid"] = json!(object.uid);
     Call::merge(object.path(), patch)
+}
+
+fn patch_version(object: &Meta, mut changes: Value) -> Call {
+    changes["metadata"]["resourceVersion"] = json!(object.version);
+    patch(object, changes)
 }
 
 /// One version-guarded patch makes each change and records that it is ours.

@@ -63,7 +63,8 @@ pub async fn watch_fleet(
         watches.spawn(watch_machines(machines, api, mailer.clone()));
     }
     let has_machine_api = !apis.is_empty();
-    mailer.send(move |fleet| fleet.has_machine_api = has_machine_api);
+    let scalings = apis.iter().filter_map(|api| api.scaling()).collect();
+    mailer.send(move |fleet| (fleet.has_machine_api, fleet.scalings) = (has_machine_api, scalings));
     set(MACHINE_APIS.into(), Health::Current);
 
     Ok(Ended::Outdated(discovery::change(&connection, &options, &apis).await))

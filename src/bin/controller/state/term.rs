@@ -14,6 +14,7 @@ use lastcall::fleet::pod::Pod;
 use lastcall::resources::PodFates;
 
 use super::node_pods::NodePods;
+use super::pools::Pools;
 use super::stored::{HealthCheck, Policy, Retirement, Shelf, Stored, Unreadable, shelve};
 use crate::decide::{Action, Event, Stop, is_throttling};
 
@@ -28,6 +29,8 @@ pub struct Term {
     pub retirements: Shelf<Retirement>,
     pub health_checks: Shelf<HealthCheck>,
     pub policies: Shelf<Policy>,
+    /// `None` if the feature is disabled.
+    pub pools: Option<Pools>,
     /// By the UID of their Node.
     pub pods: HashMap<Uid, NodePods>,
     pub agents: HashMap<Uid, AgentPod>,
@@ -47,7 +50,8 @@ impl Term {
         fn of<T>(shelf: &Shelf<T>) -> impl Iterator<Item = &Unreadable> {
             shelf.values().filter_map(|item| item.as_ref().err().map(Box::as_ref))
         }
-        of(&self.retirements).chain(of(&self.health_checks)).chain(of(&self.policies))
+        let pools = self.pools.iter().flat_map(|pools| of(&pools.all));
+        of(&self.retirements).chain(of(&self.health_checks)).chain(of(&self.policies)).chain(pools)
     }
 
     /// It may hold a slot already, though the cache does not show that yet.

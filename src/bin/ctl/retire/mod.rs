@@ -39,6 +39,10 @@ pub struct Args {
     #[arg(long, env = "LASTCALL_FORCE")]
     force: bool,
 
+    /// Lower the replicas of each node's MachineSet or MachineDeployment, so that it is not replaced
+    #[arg(long, env = "LASTCALL_SHRINK")]
+    shrink: bool,
+
     /// Have the API server check the Retirements, and create none
     #[arg(long, env = "LASTCALL_DRY_RUN")]
     dry_run: bool,
@@ -57,7 +61,8 @@ impl Args {
             deadline.is_none() || not_before < deadline,
             "--deadline must be later than --at; as durations, both count from now"
         );
-        Ok(RetirementSpec { not_before, deadline, force: self.force, ..RetirementSpec::default() })
+        let Self { force, shrink, .. } = *self;
+        Ok(RetirementSpec { not_before, deadline, force, shrink, ..RetirementSpec::default() })
     }
 }
 

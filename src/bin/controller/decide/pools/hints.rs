@@ -1,0 +1,165 @@
+//! Tells the cluster autoscaler what a pool's machines are like, for when it has no Node to copy.
+//! No value comes from a Node: a kubelet could claim anything.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use lastcall::fleet::machine::ADDED;
+use lastcall::fleet::object::Labels;
+use lastcall::resources::{Hint, HintSource};
+use serde_json::json;
+
+use super::overlay::{self, Added, beneath, difference, overlay};
+use super::survey::{Pool, Survey};
+use crate::decide::{Action, Plan};
+use crate::state::group::Group;
+
+/// Each resource, and the annotation for it.
+const RESOURCES: [(&str, &str); 4] = [
+    ("cpu", "capacity.cluster-autoscaler.kubernetes.io/cpu"),
+    ("memory", "capacity.cluster-autoscaler.kubernetes.io/memory"),
+    ("pods", "capacity.cluster-autoscaler.kubernetes.io/maxPods"),
+    ("ephemeral-storage", "capacity.cluster-autoscaler.kubernetes.io/ephemeral-disk"),
+];
+const GPU_TYPE: &str = "capacity.cluster-autoscaler.kubernetes.io/gpu-type";
+const GPU_COUNT: &str = "capacity.cluster-autoscaler.kubernetes.io/gpu-count";
+const LABELS: &str = "capacity.cluster-autoscaler.kubernetes.io/labels";
+const TAINTS: &str = "capacity.cluster-autoscaler.kubernetes.io/taints";
+const NVIDIA: &str = "nvidia.com/gpu";
+
+/// Where OpenShift's providers report each resource, and the unit that they leave out.
+const OPENSHIFT: [(&str, &str, &str); 4] = [
+    ("cpu", "machine.openshift.io/vCPU", ""),
+    ("memory", "machine.openshift.io/memoryMb", "Mi"),
+    ("pods", "machine.openshift.io/maxPods", ""),
+    (NVIDIA, "machine.openshift.io/GPU", ""),
+];
+
+pub type Capacity = BTreeMap<String, Hint>;
+
+pub fn keep(survey: &Survey, group: &Group, pool: Option<&Pool>, plan: &mut Plan) {
+    let current = &group.annotations;
+    if pool.is_none() && !current.contains_key(ADDED) {
+        return;
+    }
+    let (spec, had) = (pool.map(|pool| &pool.object.spec), Added::read(current.get(ADDED)));
+    let capacity = pool.map(|pool| capacity(survey, group, pool)).unwrap_or_default();
+    let (mut wanted, annotations) = overlay(current, &had.annotations, as_annotations(&capacity));
+
+    let mut merge = |key: &str, covered, ours: Option<Labels>| {
+        let listed = current.get(key).map(|list| parse_list(list)).unwrap_or_default();
+        let (merged, covered) = overlay(&listed, covered, ours.unwrap_or_default());
+        // OpenShift's providers write these lists too, and must not be fought over their order.
+        if merged != listed {
+            wanted.remove(key);
+            wanted.extend((!merged.is_empty()).then(|| (key.into(), print_list(&merged))));
+        }
+        covered
+    };
+    let labels = merge(LABELS, &had.labels, spec.map(|it| overlay::labels(it, group.scaling)));
+    let taints = merge(TAINTS, &had.taints, spec.map(overlay::taints));
+    wanted.remove(ADDED);
+    wanted.extend(Added { annotations, labels, taints }.text().map(|text| (ADDED.into(), text)));
+
+    if wanted != *current {
+        let patch = json!({"metadata": {"annotations": difference(current, &wanted)}});
+        plan.push(Action::Amend { object: group.meta.clone(), patch, what: "autoscaler hints" });
+    }
+}
+
+/// Key by key: the spec, else what someone has told the autoscaler already, else the provider.
+pub fn capacity(survey: &Survey, group: &Group, pool: &Pool) -> Capacity {
+    let spec = pool.object.spec.capacity.iter().map(|(resource, value)| match value {
+        IntOrString::Int(number) => (resource.clone(), number.to_string()),
+        IntOrString::String(text) => (resource.clone(), text.clone()),
+    });
+    let added = Added::read(group.annotations.get(ADDED));
+    let sources = [
+        (HintSource::Spec, spec.collect()),
+        (
+            HintSource::Annotation,
+            from_annotations(&beneath(&group.annotations, &added.annotations)),
+        ),
+        (HintSource::Provider, from_provider(survey, group, pool)),
+    ];
+    let mut capacity = Capacity::new();
+    for (source, values) in sources {
+        for (resource, value) in values {
+            if !is_gpu(&resource) || !capacity.keys().any(|it| is_gpu(it)) {
+                capacity.entry(resource).or_insert(Hint { value, source });
+            }
+        }
+    }
+    capacity
+}
+
+fn from_provider(survey: &Survey, group: &Group, pool: &Pool) -> Labels {
+    let mut values: Labels = match survey.template_of(group) {
+        Some((_, Some(Ok(capacity)))) => capacity.clone(),
+        // A template that cannot be read just now has not changed.
+        Some(_) => {
+            let known = pool.object.status.capacity.iter();
+            let known = known.filter(|(_, hint)| hint.source == HintSource::Provider);
+            known.map(|(resource, hint)| (resource.clone(), hint.value.clone())).collect()
+        }
+        None => {
+            let reported = OPENSHIFT.iter().filter_map(|(resource, key, unit)| {
+                Some((resource.to_string(), format!("{}{unit}", group.annotations.get(*key)?)))
+            });
+            reported.collect()
+        }
+    };
+    // One value that the autoscaler cannot parse would turn scaling from zero off.
+    values.retain(|resource, value| {
+        let is_count = resource == "pods" || resource.ends_with("/gpu");
+        let is_known = is_count || RESOURCES.iter().any(|(known, _)| known == resource);
+        is_known && is_amount(value) && (!is_count || value.parse::<u32>().is_ok())
+    });
+    values
+}
+
+fn is_gpu(resource: &str) -> bool {
+    resource.contains('/')
+}
+
+/// A quantity above zero, in the forms that providers use.
+pub fn is_amount(text: &str) -> bool {
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let units = ["", "m", "k", "M", "G", "T", "P", "Ki", "Mi", "Gi", "Ti", "Pi"];
+    units.contains(&&text[number.len()..]) && number.parse().is_ok_and(|it: f64| it > 0.0)
+}
+
+fn from_annotations(annotations: &Labels) -> Labels {
+    let gpu = (annotations.get(GPU_TYPE).map_or(NVIDIA, String::as_str), GPU_COUNT);
+    let value =
+        |(resource, key): (&str, &str)| Some((resource.into(), annotations.get(key)?.clone()));
+    RESOURCES.into_iter().chain([gpu]).filter_map(value).collect()
+}
+
+fn as_annotations(capacity: &Capacity) -> Labels {
+    let mut annotations = Labels::new();
+    for (resource, Hint { value, .. }) in capacity {
+        let known = RESOURCES.iter().find(|(known, _)| known == resource);
+        annotations.insert(known.map_or(GPU_COUNT, |(_, key)| key).into(), value.clone());
+        annotations.extend(known.is_none().then(|| (GPU_TYPE.into(), resource.clone())));
+    }
+    annotations
+}
+
+/// Reads `key=value,…` into values by key, and `key=value:effect,…` into values by `key:effect`.
+fn parse_list(list: &str) -> Labels {
+    let entry = |entry: &str| {
+        let (pair, effect) = entry.split_at(entry.find(':').unwrap_or(entry.len()));
+        let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+        (format!("{key}{effect}"), value.to_owned())
+    };
+    list.split(',').map(str::trim).filter(|it| !it.is_empty()).map(entry).collect()
+}
+
+fn print_list(values: &Labels) -> String {
+    let entries = values.iter().map(|(key, value)| {
+        let (key, effect) = key.split_at(key.find(':').unwrap_or(key.len()));
+        format!("{key}={value}{effect}")
+    });
+    entries.collect::<Vec<_>>().join(",")
+}

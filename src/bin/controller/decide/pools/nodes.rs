@@ -1,0 +1,69 @@
+//! Puts a pool's labels and taints on its Nodes, so that the hints are true.
+//!
+//! What is ours to take off is recorded on the Machine, before the Node changes. A kubelet can write
+//! its Node's annotations, and could otherwise have us remove any taint.
+
+use lastcall::fleet::machine::{ADDED, Machine};
+use lastcall::fleet::node::Node;
+use lastcall::fleet::object::Labels;
+use serde_json::{Value, json};
+
+use super::crew::{Crew, node_of};
+use super::overlay::{self, Added, difference, overlay};
+use super::survey::Pool;
+use crate::decide::{Action, Plan, World, notice};
+
+pub fn keep(world: World, crew: &Crew, pool: Option<&Pool>, plan: &mut Plan) {
+    let spec = pool.map(|pool| &pool.object.spec);
+    let labels = spec.map(|spec| overlay::labels(spec, crew.group.scaling)).unwrap_or_default();
+    let taints = spec.map(overlay::taints).unwrap_or_default();
+    for machine in crew.staying().filter(|it| it.added.is_some() || (pool.is_some() && !it.skipped))
+    {
+        // A write of ours would make the cordon's fail.
+        let node = node_of(world.fleet, machine);
+        if let Some(node) = node.filter(|node| notice::standing(node, world.clock).is_none())
+            && let Some(action) = next(machine, node, &labels, &taints)
+        {
+            plan.push(action);
+        }
+    }
+}
+
+fn next(machine: &Machine, node: &Node, labels: &Labels, taints: &Labels) -> Option<Action> {
+    let had = Added::read(machine.added.as_ref());
+    let node_taints: Labels = node.taints.iter().map(entry).collect();
+    let mut has = Added::default();
+    let (new_labels, new_taints);
+    (new_labels, has.labels) = overlay(&node.labels, &had.labels, labels.clone());
+    (new_taints, has.taints) = overlay(&node_taints, &had.taints, taints.clone());
+
+    let is_node_right = new_labels == node.labels && new_taints == node_taints;
+    if !is_node_right {
+        has.labels.extend(had.labels.clone());
+        has.taints.extend(had.taints.clone());
+    }
+    if has != had {
+        let patch = json!({"metadata": {"annotations": {ADDED: has.text()}}});
+        let what = "record of its Node's labels and taints";
+        return Some(Action::Amend { object: machine.meta.clone(), patch, what });
+    }
+    (!is_node_right).then(|| {
+        let mut patch = json!({"metadata": {"labels": difference(&node.labels, &new_labels)}});
+        if new_taints != node_taints {
+            patch["spec"]["taints"] = new_taints.into_iter().map(|it| taint(node, it)).collect();
+        }
+        Action::Amend { object: node.meta.clone(), patch, what: "labels and taints" }
+    })
+}
+
+fn entry(taint: &Value) -> (String, String) {
+    let field = |name| taint[name].as_str().unwrap_or_default();
+    (format!("{}:{}", field("key"), field("effect")), field("value").to_owned())
+}
+
+/// One that the Node has already keeps its time.
+fn taint(node: &Node, wanted: (String, String)) -> Value {
+    let (key, effect) = wanted.0.split_once(':').unwrap_or_default();
+    let new = || json!({"key": key, "value": wanted.1, "effect": effect});
+    node.taints.iter().find(|taint| entry(taint) == wanted).cloned().unwrap_or_else(new)
+}

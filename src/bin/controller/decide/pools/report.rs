@@ -1,0 +1,103 @@
+//! A SpotPool's status and Events.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use lastcall::resources::SpotPoolStatus;
+
+use super::crew::{Crew, Obstacle};
+use super::fallback;
+use super::hints::{self, Capacity};
+use super::survey::{Pool, Survey};
+use crate::decide::conditions::{condition, continuing};
+use crate::decide::{Action, Event, Plan, World};
+use crate::state::stored::SpotPool;
+
+/// These pass by themselves, and are no news.
+const PASSING: [&str; 2] = ["Short", "RollingOut"];
+
+pub fn all(world: World, survey: &Survey, plan: &mut Plan) {
+    for pool in &survey.accepted {
+        if matches!(survey.template_of(survey.target_of(pool).group), Some((_, None))) {
+            continue;
+        }
+        let status = status(world, survey, pool);
+        if status.fallback_replicas > 0 && pool.shortfall > 0 {
+            let added = status.fallback_replicas;
+            let message = format!("The pool is short, so its fallback has {added} more replicas");
+            let event = Event::normal(&pool.object.meta, "FellBack", message);
+            plan.announce(event.once_per((pool.filled.last_transition_time.0, added)));
+        }
+        write(pool.object, status, plan);
+    }
+    for (object, obstacle) in &survey.rejected {
+        let conditions = vec![verdict(world, object, "Accepted", Some(obstacle.clone()))];
+        write(object, SpotPoolStatus { conditions, ..SpotPoolStatus::default() }, plan);
+    }
+}
+
+fn status(world: World, survey: &Survey, pool: &Pool) -> SpotPoolStatus {
+    let crew = survey.target_of(pool);
+    let capacity = hints::capacity(survey, crew.group, pool);
+    let verdict = |kind, obstacle| verdict(world, pool.object, kind, obstacle);
+    let mut conditions = vec![
+        verdict("Accepted", None),
+        pool.filled.clone(),
+        verdict("ScalesFromZero", missing_hints(survey, crew, &capacity)),
+    ];
+    if pool.object.spec.replace_early {
+        // The other API replaces at the deletion anyway.
+        let obstacle = crew.obstacle(world.fleet).filter(|_| crew.group.scaling.counts_deleting);
+        conditions.push(verdict("ReplacesEarly", obstacle));
+    }
+    let mut added = 0;
+    if let Some(lender) = fallback::lender(survey, pool) {
+        added = lender.as_ref().map_or(0, |it| it.group.ledger.added_by(pool.name()));
+        conditions.push(verdict(
+            "FallsBack",
+            lender.map_or_else(Some, |it| fallback::obstacle(world, it)),
+        ));
+    }
+    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
+    SpotPoolStatus {
+        capacity,
+        replicas: number(pool.replicas),
+        shortfall: number(pool.shortfall),
+        fallback_replicas: number(added),
+        conditions,
+    }
+}
+
+fn missing_hints(survey: &Survey, crew: &Crew, capacity: &Capacity) -> Option<Obstacle> {
+    let is_known = |it: &&str| capacity.get(*it).is_some_and(|hint| hints::is_amount(&hint.value));
+    let missing: Vec<_> = ["cpu", "memory"].into_iter().filter(|it| !is_known(it)).collect();
+    let missing = Some(missing.join(" and ")).filter(|missing| !missing.is_empty())?;
+    let problem =
+        format!("the autoscaler cannot scale it from zero without {missing} in spec.capacity");
+    let cause = match survey.template_of(crew.group) {
+        Some((template, Some(Err(error)))) => {
+            format!("; cannot read {} {}: {error}", template.kind, template.name)
+        }
+        _ => String::new(),
+    };
+    Some(Obstacle::new("CapacityUnknown", problem + &cause))
+}
+
+fn verdict(world: World, pool: &SpotPool, kind: &str, obstacle: Option<Obstacle>) -> Condition {
+    let (reason, message) =
+        obstacle.as_ref().map_or((kind, String::new()), |it| (it.reason, it.to_string()));
+    let verdict = condition(kind, obstacle.is_none(), reason, message, world.clock.now);
+    continuing(verdict, &pool.status.conditions, pool.generation)
+}
+
+fn write(pool: &SpotPool, status: SpotPoolStatus, plan: &mut Plan) {
+    if status != pool.status {
+        return plan
+            .push(Action::Report { object: pool.meta.clone(), status: serde_json::json!(status) });
+    }
+    for it in &status.conditions {
+        if it.status == "False" && !PASSING.contains(&it.reason.as_str()) {
+            let event =
+                Event::warning(&pool.meta, "Hindered", format!("{}: {}", it.type_, it.message));
+            plan.announce(event.once_per((&it.type_, &it.reason, it.last_transition_time.0)));
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Removes one named Machine, and one replica with it. No API does that in one write, so:
+//!
+//! 1. The Machine gets the group's turn, in the ledger.
+//! 2. It is marked as the next to go.
+//! 3. The replicas are lowered, and the same write notes that.
+//! 4. It is deleted, since one that was deleting already may have absorbed the decrement.
+//! 5. The turn is given up. A mark without a turn is taken off.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use lastcall::fleet::machine::Machine;
+use lastcall::fleet::target::Target;
+use lastcall::machine_api::NextToGo;
+use serde_json::Value;
+
+use super::crew::{Crew, Obstacle};
+use super::survey::Survey;
+use super::{Entry, surplus};
+use crate::decide::departure::Departure;
+use crate::decide::{Action, Plan, World, executor, notice};
+use crate::state::ledger::{Ledger, Turn};
+use crate::state::pools::Pools;
+
+/// A MachineSet controller that saw the replicas before the mark would take another Machine.
+const MARK_SPREADS_WITHIN: Duration = Duration::from_secs(1);
+/// One that saw the deletion before the replicas would replace the Machine. One that is this slow
+/// is not running, and will see both when it starts.
+const WAIT_FOR_THE_OWNER: Duration = Duration::from_secs(10);
+
+/// How things stand for a departure that is to lower its owner's replicas.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Shrink {
+    Possible,
+    WaitingFor(String),
+    Refused(String),
+    Lowered(Timestamp),
+}
+
+/// A new leader does not know yet how far a shrink has come, and must undo none of it.
+pub fn awaits_lists(world: World, departure: &Departure) -> bool {
+    departure.record.is_some_and(|record| record.spec.shrink)
+        && departure.mark.is_none()
+        && (world.term.pools.as_ref().is_some_and(Pools::are_listing)
+            || !(world.is_current() || departure.machine_is_leaving()))
+}
+
+pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<Shrink> {
+    let mut turns = survey.turns.iter().filter(|turn| is_about(departure, turn));
+    if let Some(at) = turns.find_map(|turn| turn.lowered_at) {
+        return Some(Shrink::Lowered(at));
+    }
+    departure.wish.as_ref().filter(|wish| wish.shrink)?;
+
+    let Some(state) = &world.term.pools else {
+        return Some(Shrink::Refused("spot-pools is disabled in the controller".into()));
+    };
+    if let Some(trouble) = state.group_trouble() {
+        return Some(Shrink::WaitingFor(trouble));
+    }
+    let machine = departure.target.machine;
+    let Some((machine, crew)) = machine.zip(machine.and_then(|it| survey.crew_of(it))) else {
+        let cause = "only a MachineSet's Machine has replicas to lower; retire it without shrink";
+        return Some(Shrink::Refused(cause.into()));
+    };
+    Some(match obstacle(world, crew, machine) {
+        // An order for later is judged then.
+        Some(obstacle) if departure.is_due(world) => Shrink::Refused(obstacle.to_string()),
+        _ if crew.staying().count() > crew.group.replicas() => {
+            Shrink::WaitingFor(format!("{} to finish scaling down", crew.group.meta))
+        }
+        _ => Shrink::Possible,
+    })
+}
+
+pub fn obstacle(world: World, crew: &Crew, machine: &Machine) -> Option<Obstacle> {
+    let meta = &crew.group.meta;
+    if let Some(min) = crew.group.autoscaled_from().filter(|min| crew.group.replicas() <= *min) {
+        let message = format!("{meta} is at the autoscaler's minimum size of {min}");
+        return Some(Obstacle::new("AtMinimum", message));
+    }
+    let is_rival = |other: &&Arc<Machine>| match other.facts.next_to_go {
+        _ if other.meta.uid == machine.meta.uid => false,
+        Some(NextToGo::Marked) => true,
+        // Between two broken Machines it does not matter which is replaced.
+        Some(NextToGo::Errored) => !machine.facts.failed,
+        Some(NextToGo::MarkedByUs(_)) | None => false,
+    };
+    let rival = crew.staying().find(is_rival).map(|rival| {
+        format!(
+            "{meta} might let {} go instead, which is marked for deletion or has failed",
+            rival.meta
+        )
+    });
+    crew.obstacle(world.fleet).or(rival.map(|message| Obstacle::new("Rival", message)))
+}
+
+/// Plans what is to be done to Machines, and returns what is to be done to the group.
+pub fn advance(
+    world: World,
+    crew: &Crew,
+    departures: &[Departure],
+    plan: &mut Plan,
+) -> Option<Entry> {
+    let turn = crew.group.ledger.shrink.as_ref();
+    let has_turn = |it: &Machine| turn.is_some_and(|turn| turn.machine == it.meta.uid);
+    let strays: Vec<_> = crew.staying().filter(|it| has_our_mark(it) && !has_turn(it)).collect();
+    strays.iter().for_each(|machine| plan.push(unmark(crew, machine)));
+    let mut due = departures.iter().filter_map(|it| Due::of(world, crew, it));
+
+    let Some(turn) = turn else {
+        // A mark that is about to come off must not pass for a new one.
+        let machine = due.next().filter(|_| strays.is_empty())?.machine.meta.uid.clone();
+        return Some((with_turn(crew, Some(Turn { machine, lowered_at: None })), "a shrink begins"));
+    };
+    let departure = departures.iter().find(|it| is_about(it, turn));
+    if let Some(lowered_at) = turn.lowered_at {
+        let Some(machine) = crew.machines.iter().find(|it| has_turn(it) && !it.is_leaving()) else {
+            let status = departure.and_then(Departure::status);
+            let is_recorded = status.is_none_or(|status| status.shrunk_at.is_some());
+            return is_recorded.then(|| (with_turn(crew, None), "a shrink is over"));
+        };
+        if crew.is_settled() || world.clock.reached(lowered_at + WAIT_FOR_THE_OWNER) {
+            delete(world, machine, departure, plan);
+        }
+        return None;
+    }
+    match due.find(|due| has_turn(due.machine)) {
+        Some(due) => mark_and_lower(world, crew, due, plan).filter(|_| strays.is_empty()),
+        // A new leader has yet to look for holds.
+        None if departure.is_some_and(|it| it.awaits_shrink() && it.has_begun() && it.pods.is_none()) => None,
+        None => Some((with_turn(crew, None), "a shrink is called off")),
+    }
+}
+
+fn mark_and_lower(world: World, crew: &Crew, due: Due, plan: &mut Plan) -> Option<Entry> {
+    let (Due { machine, hook, pool }, now) = (due, Some(world.clock.now));
+    let has_spread = match machine.facts.next_to_go {
+        Some(NextToGo::MarkedByUs(at)) => world.clock.reached(at + MARK_SPREADS_WITHIN),
+        Some(NextToGo::Marked) => true,
+        Some(NextToGo::Errored) | None => {
+            let mark = crew.group.scaling.mark(now);
+            plan.push(Action::MarkToGo { machine: machine.clone(), hook, mark });
+            false
+        }
+    };
+    (has_spread && crew.is_observed() && crew.group.replicas() > 0).then(|| {
+        let turn = Turn { machine: machine.meta.uid.clone(), lowered_at: now };
+        let mut ledger = with_turn(crew, Some(turn));
+        ledger.lower(pool);
+        (ledger, "a shrink")
+    })
+}
+
+fn with_turn(crew: &Crew, shrink: Option<Turn>) -> Ledger {
+    Ledger { shrink, ..crew.group.ledger.clone() }
+}
+
+/// A Machine that the executor would delete now, were it not to shrink.
+struct Due<'a> {
+    machine: &'a Arc<Machine>,
+    hook: Vec<Value>,
+    pool: Option<&'a str>,
+}
+
+impl<'a> Due<'a> {
+    fn of(world: World, crew: &Crew<'a>, departure: &'a Departure) -> Option<Self> {
+        if departure.shrink != Some(Shrink::Possible) || !departure.awaits_shrink() {
+            return None;
+        }
+        let machine = crew.staying().find(|it| departure.target.key() == Some(&it.meta.uid))?;
+        let deletion =
+            executor::voluntary_deletion(world, departure, executor::drain(world, departure)?);
+        let Some(Action::DeleteMachine { hook, .. }) = deletion else { return None };
+        Some(Self { machine, hook, pool: departure.wish.as_ref().and_then(surplus::pool_behind) })
+    }
+}
+
+/// Even if its Retirement has been deleted: the MachineSet may be about to act on the mark.
+fn delete(world: World, machine: &Arc<Machine>, departure: Option<&Departure>, plan: &mut Plan) {
+    if Target::of_machine(world.fleet, machine).deletable().is_some() {
+        let status = departure.and_then(Departure::status);
+        let reason = status.and_then(|status| status.reason).unwrap_or_default();
+        let deadline = status.and_then(|status| status.deadline);
+        plan.push_by(
+            deadline,
+            notice::deletion(machine, reason, deadline, world.settings, world.clock),
+        );
+    }
+}
+
+/// Its Machine may have gone before this leader came.
+fn is_about(departure: &Departure, turn: &Turn) -> bool {
+    let recorded = departure.status().and_then(|status| status.machine_uid.as_deref());
+    recorded.or(departure.target.key()) == Some(&turn.machine)
+}
+
+/// Guarded by the version, so that a slow call cannot take off a later mark.
+fn unmark(crew: &Crew, machine: &Machine) -> Action {
+    let patch = crew.group.scaling.mark(None);
+    Action::Amend { object: machine.meta.clone(), patch, what: "mark for deletion" }
+}
+
+fn has_our_mark(machine: &Machine) -> bool {
+    matches!(machine.facts.next_to_go, Some(NextToGo::MarkedByUs(_)))
+}

@@ -1,0 +1,79 @@
+//! The nominator for machines that a pool has added and no longer needs.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use lastcall::fleet::machine::Machine;
+use lastcall::fleet::target::Target;
+use lastcall::resources::Reason;
+
+use super::crew::Crew;
+use super::survey::{Pool, Survey};
+use super::{early, fallback, shrink};
+use crate::decide::World;
+use crate::decide::departure::Wish;
+use crate::state::stored::{Retirement, readable};
+
+const NOMINATOR: &str = "SpotPool/";
+
+pub fn nominate<'a>(world: World<'a>, survey: &Survey<'a>) -> Vec<(Target<'a>, Wish)> {
+    let mut nominees = Vec::new();
+    for pool in &survey.accepted {
+        let own = survey.target_of(pool);
+        choose(world, pool, own, early::surplus(own), &mut nominees);
+        if let Some(Ok(lender)) = fallback::lender(survey, pool) {
+            choose(world, pool, lender, fallback::surplus(world, pool, lender), &mut nominees);
+        }
+    }
+    nominees
+}
+
+/// The name of the pool behind a wish.
+pub fn pool_behind(wish: &Wish) -> Option<&str> {
+    wish.nominator.as_ref()?.strip_prefix(NOMINATOR)
+}
+
+/// Those that are nominated already, then those that run nothing, then the youngest.
+fn choose<'a>(
+    world: World<'a>,
+    pool: &Pool,
+    crew: &Crew<'a>,
+    count: usize,
+    nominees: &mut Vec<(Target<'a>, Wish)>,
+) {
+    if count == 0 {
+        return;
+    }
+    let open = readable(&world.term.retirements).filter(|it| it.status.finished_at.is_none());
+    let records: HashMap<&str, &Retirement> =
+        open.filter_map(|it| Some((it.status.machine_uid.as_deref()?, it))).collect();
+    let record = |machine: &Machine| records.get(machine.meta.uid.as_str());
+    let nominator = Some(format!("{NOMINATOR}{}", pool.name()));
+    let is_ours = |it: &Machine| record(it).is_some_and(|it| it.status.nominated_by == nominator);
+
+    let mut candidates: Vec<_> = crew.staying().collect();
+    candidates.retain(|it| record(it).is_none() || is_ours(it));
+    candidates.sort_by_key(|it| {
+        let is_of_use = it.facts.node_name.is_some() && !it.facts.failed;
+        (!is_ours(it), is_of_use, Reverse(it.meta.created))
+    });
+    let is_taken = |target: &Target| nominees.iter().any(|(it, _)| it.key() == target.key());
+    let chosen: Vec<_> = candidates
+        .into_iter()
+        .filter(|machine| shrink::obstacle(world, crew, machine).is_none())
+        .map(|machine| Target::of_machine(world.fleet, machine))
+        .filter(|target| target.refusal.is_none() && !is_taken(target))
+        .take(count)
+        .collect();
+
+    let wish = Wish {
+        reason: Reason::Surplus,
+        nominator: nominator.clone(),
+        cordon_at: Timestamp::MIN,
+        drain_at: Some(pool.object.meta.created),
+        goes_when_empty: false,
+        shrink: true,
+    };
+    nominees.extend(chosen.into_iter().map(|target| (target, wish.clone())));
+}

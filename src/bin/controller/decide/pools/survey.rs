@@ -1,0 +1,183 @@
+//! Which Machines each group has, and which pool it belongs to.
+
+use std::collections::{BTreeMap, HashSet};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use lastcall::fleet::feeds::Health;
+use lastcall::fleet::machine::Machine;
+use lastcall::resources::TargetRef;
+
+use super::crew::{Crew, Obstacle, node_of};
+use crate::decide::World;
+use crate::decide::conditions::{condition, continuing};
+use crate::state::group::{Group, TemplateRef};
+use crate::state::ledger::Turn;
+use crate::state::pools::{Pools, Reported};
+use crate::state::stored::{SpotPool, readable};
+
+/// Empty unless the groups and the fleet are current.
+#[derive(Default)]
+pub struct Survey<'a> {
+    pub(super) state: Option<&'a Pools>,
+    /// By the UID of their group.
+    crews: BTreeMap<&'a str, Crew<'a>>,
+    /// The shrinks that are under way.
+    pub(super) turns: Vec<&'a Turn>,
+    pub(super) accepted: Vec<Pool<'a>>,
+    pub(super) rejected: Vec<(&'a SpotPool, Obstacle)>,
+    /// So what no pool asks for is left over from one, and can be undone.
+    pub(super) has_every_pool: bool,
+}
+
+/// A SpotPool that has its target.
+pub struct Pool<'a> {
+    pub object: &'a SpotPool,
+    pub target: &'a str,
+    pub replicas: usize,
+    pub shortfall: usize,
+    /// Machines come and go, so this is what times a shortfall.
+    pub filled: Condition,
+}
+
+impl<'a> Survey<'a> {
+    pub fn take(world: World<'a>) -> Self {
+        let Some(state) = world.term.pools.as_ref().filter(|_| world.is_current()) else {
+            return Self::default();
+        };
+        let trouble = state.group_trouble();
+        let mut survey = Self { state: Some(state), ..Self::default() };
+        if trouble.is_none() && !state.groups.is_empty() {
+            survey.crews = crews(world, state);
+            survey.turns =
+                survey.crews().filter_map(|it| it.group.ledger.shrink.as_ref()).collect();
+        }
+        if state.health != Health::Current || state.are_listing() {
+            return survey;
+        }
+        if let Some(trouble) = trouble {
+            let blind = Obstacle::new("CannotRead", format!("waiting for {trouble}"));
+            // A pool that has been accepted keeps its status, and the time of its shortfall.
+            let new = readable(&state.all).filter(|pool| pool.status.conditions.len() <= 1);
+            survey.rejected = new.map(|pool| (pool, blind.clone())).collect();
+            return survey;
+        }
+
+        survey.has_every_pool = state.all.values().all(Result::is_ok);
+        let mut oldest_first: Vec<_> = readable(&state.all).collect();
+        oldest_first.sort_by_key(|pool| pool.meta.created);
+        for object in oldest_first {
+            match survey.unclaimed(&object.spec.target_ref).map(|it| Pool::new(world, object, it)) {
+                Ok(pool) => survey.accepted.push(pool),
+                Err(obstacle) => survey.rejected.push((object, obstacle)),
+            }
+        }
+        survey
+    }
+
+    pub(super) fn crews(&self) -> impl Iterator<Item = &Crew<'a>> {
+        self.crews.values()
+    }
+
+    pub(super) fn crew_of(&self, machine: &Machine) -> Option<&Crew<'a>> {
+        let owner = self.state?.groups.get(machine.facts.owner.as_ref()?)?;
+        self.crews.get(owner.deployment.as_ref().unwrap_or(&owner.meta.uid).as_str())
+    }
+
+    pub(super) fn target_of(&self, pool: &Pool) -> &Crew<'a> {
+        &self.crews[pool.target]
+    }
+
+    pub(super) fn pool_of(&self, crew: &Crew) -> Option<&Pool<'a>> {
+        self.accepted.iter().find(|pool| pool.target == crew.group.meta.uid)
+    }
+
+    /// A group's template, with its capacity once that has been asked for.
+    pub(super) fn template_of(
+        &self,
+        group: &'a Group,
+    ) -> Option<(&'a TemplateRef, Option<&'a Reported>)> {
+        let template = group.template.as_ref()?;
+        Some((template, self.state?.templates.get(template)))
+    }
+
+    /// The group that a reference names, unless it is an accepted pool's target.
+    pub(super) fn unclaimed(&self, target: &TargetRef) -> Result<&Crew<'a>, Obstacle> {
+        let refuse = |reason, message| Err(Obstacle::new(reason, message));
+        if target.group() == "karpenter.sh" {
+            let message = "Karpenter provisions for itself, and needs no SpotPool: allow both \
+                           spot and on-demand in the NodePool";
+            return refuse("Unsupported", message.into());
+        }
+        if !["MachineSet", "MachineDeployment"].contains(&target.kind.as_str()) {
+            let message = format!("{target} is neither a MachineSet nor a MachineDeployment");
+            return refuse("Unsupported", message);
+        }
+        let Some(group) = self.state.and_then(|state| state.group(target)) else {
+            let hint = if target.namespace.is_none() { "; give its namespace" } else { "" };
+            return refuse("NotFound", format!("there is no {target} in {}{hint}", target.group()));
+        };
+        if group.deployment.is_some() {
+            let message = format!("{target} belongs to a MachineDeployment; name that instead");
+            return refuse("Unsupported", message);
+        }
+        let Some(crew) = self.crews.get(group.meta.uid.as_str()) else {
+            return refuse("OtherCluster", format!("{target} belongs to another cluster"));
+        };
+        match self.pool_of(crew) {
+            Some(Pool { object, .. }) => {
+                refuse("Conflict", format!("{target} is the target of {}", object.meta))
+            }
+            None => Ok(crew),
+        }
+    }
+}
+
+fn crews<'a>(world: World<'a>, state: &'a Pools) -> BTreeMap<&'a str, Crew<'a>> {
+    // A management cluster holds others' groups too, and each has a lastcall of its own.
+    let is_ours = world.fleet.membership();
+    let strangers =
+        world.fleet.machines().filter(|it| it.facts.node_name.is_some() && !is_ours(it));
+    let others: HashSet<_> = strangers.filter_map(|it| it.facts.cluster.as_ref()).collect();
+    let groups = state
+        .groups
+        .values()
+        .filter(|it| it.cluster.as_ref().is_none_or(|it| !others.contains(it)));
+
+    let mut crews = BTreeMap::new();
+    for group in groups.clone().filter(|group| group.deployment.is_none()) {
+        crews.insert(group.meta.uid.as_str(), Crew { group, sets: vec![], machines: vec![] });
+    }
+    for set in groups {
+        if let Some(crew) = set.deployment.as_deref().and_then(|uid| crews.get_mut(uid)) {
+            crew.sets.push(set);
+        }
+    }
+    for machine in world.fleet.machines() {
+        let owner = machine.facts.owner.as_ref().and_then(|uid| state.groups.get(uid));
+        let top = owner.map(|owner| owner.deployment.as_ref().unwrap_or(&owner.meta.uid));
+        if let Some(crew) = top.and_then(|uid| crews.get_mut(uid.as_str())) {
+            crew.machines.push(machine);
+        }
+    }
+    crews
+}
+
+impl<'a> Pool<'a> {
+    fn new(world: World, object: &'a SpotPool, crew: &Crew<'a>) -> Self {
+        let group = crew.group;
+        let replicas = group.ledger.base();
+        let nodes = crew.staying().filter_map(|machine| node_of(world.fleet, machine));
+        let shortfall = replicas.saturating_sub(nodes.filter(|node| node.is_ready()).count());
+        let (reason, message) = match shortfall {
+            0 => ("Filled", String::new()),
+            _ => ("Short", format!("{shortfall} of {replicas} replicas have no Ready Node")),
+        };
+        let filled = condition("Filled", shortfall == 0, reason, message, world.clock.now);
+        let filled = continuing(filled, &object.status.conditions, object.generation);
+        Self { object, target: &group.meta.uid, replicas, shortfall, filled }
+    }
+
+    pub fn name(&self) -> &'a str {
+        &self.object.meta.name
+    }
+}

@@ -1,0 +1,69 @@
+//! What the leader knows for SpotPools and shrinks. These watches have a health of their own, so
+//! that a missing CRD or right stops nothing else.
+
+use std::collections::{BTreeMap, HashMap};
+
+use lastcall::fleet::Change;
+use lastcall::fleet::feeds::Health;
+use lastcall::fleet::object::{Labels, Uid};
+use lastcall::resources::TargetRef;
+
+use super::group::{Group, TemplateRef};
+use super::stored::{Shelf, SpotPool, readable};
+
+/// The capacity in a template's status, or why it cannot be read.
+pub type Reported = Result<Labels, String>;
+
+#[derive(Debug)]
+pub struct Pools {
+    pub all: Shelf<SpotPool>,
+    pub health: Health,
+    pub groups: BTreeMap<Uid, Group>,
+    /// By kind. `None` until the machine APIs are known.
+    pub group_health: Option<BTreeMap<String, Health>>,
+    pub templates: HashMap<TemplateRef, Reported>,
+}
+
+impl Pools {
+    pub fn new() -> Self {
+        Self {
+            all: Shelf::new(),
+            health: Health::Listing,
+            groups: BTreeMap::new(),
+            group_health: None,
+            templates: HashMap::new(),
+        }
+    }
+
+    /// A list is on its way, and will soon have come or failed.
+    pub fn are_listing(&self) -> bool {
+        let is_listing = |health: &Health| *health == Health::Listing;
+        is_listing(&self.health)
+            || self.group_health.as_ref().is_none_or(|all| all.values().any(is_listing))
+    }
+
+    /// Why the groups cannot be trusted, if they cannot.
+    pub fn group_trouble(&self) -> Option<String> {
+        let Some(all) = &self.group_health else { return Some("a list of MachineSets".into()) };
+        all.iter().find_map(|(kind, health)| match health {
+            Health::Current => None,
+            Health::Listing => Some(format!("a list of {kind}")),
+            Health::Failing(cause) => Some(format!("a list of {kind}: {cause}")),
+        })
+    }
+
+    pub fn group(&self, target: &TargetRef) -> Option<&Group> {
+        self.groups.values().find(|group| group.is(target))
+    }
+
+    pub fn wanted_templates(&self) -> impl Iterator<Item = &TemplateRef> {
+        readable(&self.all).filter_map(|pool| self.group(&pool.spec.target_ref)?.template.as_ref())
+    }
+
+    pub fn apply_group(&mut self, change: Change<Group>) {
+        match change {
+            Change::Put(group) => self.groups.insert(group.meta.uid.clone(), group),
+            Change::Remove { uid, .. } => self.groups.remove(&uid),
+        };
+    }
+}

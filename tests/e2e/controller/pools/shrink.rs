@@ -1,0 +1,171 @@
+//! Retirements that lower their owner's replicas.
+
+use futures::future::join_all;
+use lastcall::cloud::Cloud;
+use serde_json::json;
+
+use super::group::{LEDGER, like_spot, owned_by};
+use super::stand_in::is_marked;
+use super::{APIS, Group, annotate, shared};
+use crate::controller::stage::{Stage, custom, grace_given, is_cordoned};
+use crate::harness::{LASTCALL, MachineApi, Process, name, pod};
+
+#[tokio::test]
+async fn that_very_machine_goes_and_is_not_replaced() {
+    let cluster = &shared().await;
+    join_all(APIS.map(async |api| {
+        let group = Group::start(cluster, api, "named", 3).await;
+        let node = group.node(2);
+        let web = cluster.create(&pod(&format!("default/{}", name(&node)), name(&node))).await;
+        let mut command = Process::command(LASTCALL);
+        command.env("KUBECONFIG", cluster.kubeconfig());
+        let mut retire =
+            Process::start(command.args(["retire", name(&node), "--shrink", "--wait"]));
+
+        assert_eq!(grace_given(&cluster.finish_stopping(&web).await), 30);
+        assert_eq!(group.replicas().await, 2, "no pod stops while it could still be refused");
+        assert!(retire.exited().await.success(), "{}", retire.output());
+        assert_eq!(group.settles_at(2).await, [1, 3]);
+        let record = cluster.retirement(&node, "Done", "The Machine is gone").await;
+        assert!(record["status"]["shrunkAt"].is_string(), "{record}");
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn several_at_once_each_lower_once_and_stop_at_the_autoscalers_minimum() {
+    let cluster = &shared().await;
+    join_all(APIS.map(async |api| {
+        let group = Group::start(cluster, api, "several", 5).await;
+        let prefix = api.api_version().split('/').next().unwrap();
+        let min = format!("{prefix}/cluster-api-autoscaler-node-group-min-size");
+        cluster.patch(&group.object, annotate(&min, "3")).await;
+        let orders = join_all([3, 4, 5].map(|number| group.shrink(number))).await;
+
+        let mut refused = Vec::new();
+        for (number, order) in (3..).zip(&orders) {
+            let is_over = |it: &serde_json::Value| it["status"]["finishedAt"].is_string();
+            let status = cluster.until(order, "to finish", is_over).await["status"].take();
+            if status["phase"] == "Refused" {
+                assert!(status["message"].to_string().contains("minimum size of 3"), "{status}");
+                refused.push(number);
+            }
+        }
+        assert_eq!(refused.len(), 1);
+        assert_eq!(group.settles_at(3).await, [1, 2, refused[0]]);
+        cluster.until(&group.node(refused[0]), "to be uncordoned", |it| !is_cordoned(it)).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn it_goes_even_if_a_deleting_machine_absorbs_the_decrement() {
+    let cluster = shared().await;
+    let group = Group::start(&cluster, MachineApi::ClusterApi, "absorbed", 3).await;
+    group.state().lingers = true;
+    cluster.delete(&group.machine(1)).await;
+    group.shrink(3).await;
+    cluster.deleted(&group.machine(3)).await;
+    group.state().lingers = false;
+    assert_eq!(group.settles_at(2).await, [2, 4]);
+}
+
+#[tokio::test]
+async fn a_change_of_replicas_meanwhile_is_kept_and_a_cancellation_leaves_no_trace() {
+    let cluster = shared().await;
+    let group = Group::start(&cluster, MachineApi::OpenShift, "meanwhile", 2).await;
+    // With its controller behind, the shrink stops just short of lowering.
+    let held_back = async |number| {
+        group.state().is_behind = true;
+        cluster.patch(&group.object, json!({"spec": {"minReadySeconds": number}})).await;
+        let order = group.shrink(number).await;
+        cluster.until(&group.machine(number), "to be marked", is_marked).await;
+        order
+    };
+
+    cluster.delete(&held_back(1).await).await;
+    cluster.until(&group.machine(1), "to be unmarked", |it| !is_marked(it)).await;
+    cluster.until(&group.node(1), "to be uncordoned", |it| !is_cordoned(it)).await;
+    assert!(cluster.get(&group.object).await["metadata"]["annotations"][LEDGER].is_null());
+
+    held_back(2).await;
+    group.scale(4).await;
+    group.state().is_behind = false;
+    assert_eq!(group.settles_at(3).await, [1, 3, 4]);
+}
+
+#[tokio::test]
+async fn it_is_refused_where_another_machine_might_go_or_the_replicas_come_back() {
+    let cluster = &shared().await;
+    let refused = async |group: &Group, cause: &str| {
+        group.shrink(2).await;
+        cluster.retirement(&group.node(2), "Refused", cause).await;
+        assert_eq!(group.settles_at(2).await, [1, 2]);
+        assert!(!is_cordoned(&cluster.get(&group.node(2)).await));
+        assert!(!is_marked(&cluster.get(&group.machine(2)).await));
+    };
+    let (capi, openshift) = (MachineApi::ClusterApi, MachineApi::OpenShift);
+    let during_a_rollout = async {
+        let group = Group::start(cluster, capi, "rolling", 2).await;
+        let mut next = like_spot(cluster, capi, "MachineSet", "rolling-next").await;
+        next["spec"]["replicas"] = 0.into();
+        next["metadata"]["annotations"]["machinedeployment.clusters.x-k8s.io/revision"] =
+            "2".into();
+        cluster.create(&owned_by(next, &group.object)).await;
+        refused(&group, "is in a rollout").await;
+    };
+    let beside_a_marked_machine = async {
+        let group = Group::start(cluster, capi, "marked", 2).await;
+        cluster.patch(&group.machine(1), annotate("cluster.x-k8s.io/delete-machine", "")).await;
+        refused(&group, "marked-clusterapi-01 go instead").await;
+    };
+    let beside_a_failed_machine = async {
+        let group = Group::start(cluster, openshift, "failed", 2).await;
+        cluster.patch_status(&group.machine(1), json!({"errorReason": "CreateError"})).await;
+        refused(&group, "failed-openshift-01 go instead").await;
+    };
+    let when_paused = async {
+        let group = Group::start(cluster, capi, "paused", 2).await;
+        cluster.patch(&group.object, json!({"spec": {"paused": true}})).await;
+        refused(&group, "is paused").await;
+    };
+    let under_flux = async {
+        let group = Group::start(cluster, openshift, "flux", 2).await;
+        let mut manifest = openshift.named("MachineSet", name(&group.object));
+        manifest["spec"]["replicas"] = 2.into();
+        let params = kube::api::PatchParams::apply("kustomize-controller");
+        let sets =
+            "/apis/machine.openshift.io/v1beta1/namespaces/openshift-machine-api/machinesets";
+        let apply = kube::api::Patch::Apply(&manifest);
+        let request = kube::core::Request::new(sets).patch(name(&manifest), &params, &apply);
+        cluster.client.request_text(request.unwrap()).await.unwrap();
+        refused(&group, "kustomize-controller applies the replicas").await;
+    };
+    let under_argo_cd = async {
+        let group = Group::start(cluster, openshift, "argo", 2).await;
+        let annotations = json!({
+            "argocd.argoproj.io/tracking-id": "machines",
+            "kubectl.kubernetes.io/last-applied-configuration": r#"{"spec": {"replicas": 2}}"#,
+        });
+        cluster.patch(&group.object, json!({"metadata": {"annotations": annotations}})).await;
+        refused(&group, "Argo CD applies the replicas").await;
+    };
+    tokio::join!(
+        during_a_rollout,
+        beside_a_marked_machine,
+        beside_a_failed_machine,
+        when_paused,
+        under_flux,
+        under_argo_cd,
+    );
+}
+
+#[tokio::test]
+async fn karpenter_has_no_replicas_to_lower() {
+    let stage = Stage::shared().await;
+    let spot = stage.add(stage.pool(MachineApi::Karpenter).spot("unshrinkable", Cloud::Aws)).await;
+    let spec = json!({"nodeName": "unshrinkable", "shrink": true});
+    stage.create(&custom("Retirement", "unshrinkable", spec)).await;
+    stage.retirement(&spot.node, "Refused", "retire it without shrink").await;
+    assert!(!stage.is_deleted(&spot.machine).await);
+}
