@@ -112,7 +112,10 @@ pub fn advance(
     let Some(turn) = turn else {
         // A mark that is about to come off must not pass for a new one.
         let machine = due.next().filter(|_| strays.is_empty())?.machine.meta.uid.clone();
-        return Some((with_turn(crew, Some(Turn { machine, lowered_at: None })), "a shrink begins"));
+        return Some((
+            with_turn(crew, Some(Turn { machine, lowered_at: None })),
+            "a shrink begins",
+        ));
     };
     let departure = departures.iter().find(|it| is_about(it, turn));
     if let Some(lowered_at) = turn.lowered_at {
@@ -129,7 +132,11 @@ pub fn advance(
     match due.find(|due| has_turn(due.machine)) {
         Some(due) => mark_and_lower(world, crew, due, plan).filter(|_| strays.is_empty()),
         // A new leader has yet to look for holds.
-        None if departure.is_some_and(|it| it.awaits_shrink() && it.has_begun() && it.pods.is_none()) => None,
+        None if departure
+            .is_some_and(|it| it.awaits_shrink() && it.has_begun() && it.pods.is_none()) =>
+        {
+            None
+        }
         None => Some((with_turn(crew, None), "a shrink is called off")),
     }
 }
