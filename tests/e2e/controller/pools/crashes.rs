@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::fallback::Shortage;
-use super::{APIS, Group, cluster_with_both_apis, early};
+use super::{Group, cluster_with_both_apis, early};
 use crate::harness::{
     Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, controller, eventually,
 };
@@ -15,8 +14,8 @@ use crate::harness::{
 async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
     let cluster = &cluster_with_both_apis().await;
     let kubeconfig = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
-    let groups = join_all(APIS.map(|api| Group::start(cluster, api, "shrink", 3))).await;
-    let shrink = async |group: &Group| {
+    let group = Group::start(cluster, MachineApi::ClusterApi, "shrink", 3).await;
+    let shrink = async {
         let has_ended = |it: &Value| it["status"]["finishedAt"].is_string();
         let order = cluster.until(&group.shrink(2).await, "to finish", has_ended).await;
         assert!(order["status"]["shrunkAt"].is_string(), "{}", order["status"]);
@@ -28,6 +27,7 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
         cluster.deleted(&group.machine(2)).await;
         assert_eq!(group.settles_at(2).await, [1, 3]);
     };
+    // Its return is a shrink on the other API.
     let fall_back = async {
         let terms = json!({"after": "1s", "max": 1, "returnAfter": "1s"});
         let shortage = Shortage::begin(cluster, MachineApi::OpenShift, "fallback", terms).await;
@@ -45,14 +45,14 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
         }
     };
     let cases = async {
-        join_all(groups.iter().map(&shrink)).await;
-        tokio::join!(replace_early, fall_back);
+        tokio::join!(shrink, replace_early);
+        fall_back.await;
     };
     tokio::select! {
         () = crash_for_ever => {}
         () = cases => {}
     }
-    assert!(lives > 30, "only {lives} crashes");
+    assert!(lives > 25, "only {lives} crashes");
 }
 
 /// Later writes are lost. By the time that one is tried again, the first has had its effect.

@@ -1,11 +1,12 @@
 //! What a pool tells the autoscaler, puts on its Nodes, and takes off again.
 
+use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
 use super::group::{like_spot, reference};
 use super::{Group, annotate, reason, shared};
 use crate::controller::stage::{custom, recipes};
-use crate::harness::{MachineApi, condition, eventually, name, named};
+use crate::harness::{MachineApi, Pool, condition, eventually, name, named};
 
 const AGENT_LABEL: &str = "machine.openshift.io/terminate-on-preemption";
 
@@ -210,4 +211,28 @@ async fn bad_values_are_refused_by_name_and_the_recipe_works() {
     let retarget = json!({"spec": {"targetRef": {"name": "other"}}});
     let error = cluster.try_patch(&pool, "", retarget).await.unwrap_err().to_string();
     assert!(error.contains("targetRef cannot be changed"), "{error}");
+}
+
+#[tokio::test]
+async fn another_clusters_group_is_left_to_its_own_lastcall() {
+    let cluster = shared().await;
+    let api = MachineApi::ClusterApi;
+    let mut theirs = like_spot(&cluster, api, "MachineSet", "theirs").await;
+    theirs["spec"]["clusterName"] = "other".into();
+    let theirs = cluster.create(&theirs).await;
+    let mut machine = Pool { api, owner: theirs.clone() }.spot("far-away", Cloud::Aws).machine;
+    machine["spec"]["clusterName"] = "other".into();
+    cluster.create(&machine).await;
+    let pool = custom("SpotPool", "theirs", json!({"targetRef": reference(&theirs)}));
+    reason(&cluster, &cluster.create(&pool).await, "Accepted", "OtherCluster").await;
+
+    let record = json!({"annotations": {key("cpu"): null}}).to_string();
+    let added =
+        json!({"metadata": {"annotations": {key("cpu"): "4", "lastcall.dev/added": record}}});
+    let told = cluster.patch(&theirs, added.clone()).await;
+    // Ours has no pool either, and shows when the controller has been past both.
+    let ours = cluster.create(&like_spot(&cluster, api, "MachineSet", "ours").await).await;
+    cluster.patch(&ours, added).await;
+    cluster.until(&ours, "to lose cpu", |it| hint(it, "cpu").is_null()).await;
+    assert_eq!(cluster.get(&theirs).await, told);
 }
