@@ -73,6 +73,15 @@ impl Fleet {
         self.nodes.values()
     }
 
+    /// With those that have gone, unless the same machine has registered again.
+    pub fn marked_nodes_and_gone(&self) -> impl Iterator<Item = &Arc<Node>> {
+        let is_back = |gone: &Node| {
+            self.node(&gone.meta.name).is_some_and(|node| node.provider_id == gone.provider_id)
+        };
+        let gone = self.gone_nodes().filter(move |node| node.mark.is_some() && !is_back(node));
+        self.marked_nodes().chain(gone)
+    }
+
     pub fn marked_nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.marked.iter().map(|name| &self.nodes[name])
     }
@@ -91,6 +100,10 @@ impl Fleet {
 
     pub fn machines(&self) -> impl Iterator<Item = &Arc<Machine>> {
         self.machines.values().filter(|machine| machine.gone_at.is_none())
+    }
+
+    pub fn machines_and_gone(&self) -> impl Iterator<Item = &Arc<Machine>> {
+        self.machines.values()
     }
 
     /// The Machines that give this Node's name or provider id. One that gives both comes twice.

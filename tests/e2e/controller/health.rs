@@ -169,8 +169,13 @@ async fn what_must_not_be_repaired_is_not() {
         assert!(!cluster.is_deleted(machine).await, "{}", name(machine));
     }
 
-    // With the outage over, one repair goes ahead. The other waits for its slot, and recovers.
     set_ready(&cluster, &healthy[0], "True", 0).await;
+    reports(&cluster, &recipe, "ClusterRecovering").await;
+    assert!(cluster.retirements_of(&healthy[2].node).await.is_empty());
+
+    // With the recovery over, one repair goes ahead. The other waits for its slot, and recovers.
+    let brief = json!([{"type": "Ready", "status": "Unknown", "timeout": "1s"}]);
+    cluster.patch(&recipe, json!({"spec": {"unhealthyConditions": brief}})).await;
     let repaired = crate::harness::eventually("one repair", async || {
         let (one, two) = (
             cluster.is_deleted(&healthy[1].machine).await,
@@ -187,4 +192,27 @@ async fn what_must_not_be_repaired_is_not() {
         !cluster.is_deleted(&waiting.machine).await
             && !is_cordoned(&cluster.get(&waiting.node).await)
     );
+}
+
+#[tokio::test]
+async fn a_repair_passes_a_stuck_deletion_and_outlives_its_record() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let _controller = cluster.start_controller(&[]).await;
+    let spots = healthy_nodes(&cluster, &pool, "a", 4).await;
+    let (stuck, dead) = (&spots[0], &spots[1]);
+    cluster.delete(&stuck.machine).await;
+    cluster.create(&workload(dead, "never-ends", 30)).await;
+    set_ready(&cluster, dead, "Unknown", 3600).await;
+    let check = check("a", "a", json!({"maxUnhealthy": "40%", "drainTimeout": "1h"}));
+    cluster.create(&check).await;
+    let record = cluster.retirement(&dead.node, "Draining", "1 pod").await;
+    cluster.deleted(&dead.machine).await;
+
+    cluster.patch(&check, json!({"spec": {"drainTimeout": "1s"}})).await;
+    cluster
+        .until(&check, "to be read", |it| it["status"]["conditions"][0]["observedGeneration"] == 2)
+        .await;
+    cluster.delete(&record).await;
+    let skips = |machine: &Value| machine["metadata"].to_string().contains("exclude-node-draining");
+    cluster.until(&dead.machine, "to skip its drain", skips).await;
 }

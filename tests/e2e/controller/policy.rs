@@ -51,7 +51,9 @@ async fn expired_nodes_go_oldest_first_within_the_budget_on_each_machine_api() {
         spots.push(cluster.add(pool.spot(name, Cloud::Aws)).await);
     }
     // Someone else's deletion takes the only slot.
-    let rolled_out = cluster.add(pools[0].spot("rolled-out", Cloud::Aws)).await;
+    let mut rolled_out = pools[0].spot("rolled-out", Cloud::Aws);
+    rolled_out.machine["metadata"]["ownerReferences"][0]["uid"] = "an-old-set".into();
+    let rolled_out = cluster.add(rolled_out).await;
     cluster.delete(&rolled_out.machine).await;
     let policy = custom(
         "RetirementPolicy",
@@ -191,4 +193,41 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
         a_cordon_for_an_advisory_ends_with_it_or_after_an_hour,
         an_advisory_replaces_a_node_once_it_is_old_enough,
     );
+}
+
+#[tokio::test]
+async fn rotation_stops_for_a_budget_of_zero_and_a_failed_replacement_but_not_for_a_later_order() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::OpenShift, json!({})).await;
+    let _controller = cluster.start_controller(&["--max-retiring=100%"]).await;
+    let mut spots: Vec<Spot> = Vec::new();
+    for name in ["postponed", "held", "younger", "also-younger"] {
+        let born = in_seconds(0);
+        eventually("the next second", async || in_seconds(0) > born).await;
+        spots.push(cluster.add(pool.spot(name, Cloud::Aws)).await);
+    }
+    let (postponed, held, younger) = (&spots[0], &spots[1], &spots[2]);
+    let order = json!({"nodeName": "postponed", "notBefore": in_seconds(3600)});
+    cluster.create(&custom("Retirement", "next-hour", order)).await;
+    cluster.retirement(&postponed.node, "Waiting", "").await;
+    cluster.patch(&held.node, json!({"metadata": {"annotations": hold("true")}})).await;
+    let spec = json!({"nodeSelector": {}, "expireAfter": "1s", "budget": 1});
+    let policy = cluster.create(&custom("RetirementPolicy", "all", spec)).await;
+    cluster.retirement(&held.node, "Waiting", "do-not-disrupt").await;
+
+    cluster.patch(&policy, json!({"spec": {"budget": 0}})).await;
+    cluster.retirement(&held.node, "Waiting", "the budget").await;
+    cluster.until(&held.node, "to be uncordoned", |node| !is_cordoned(node)).await;
+    cluster.patch(&held.node, json!({"metadata": {"annotations": null}})).await;
+    cluster.patch(&policy, json!({"spec": {"budget": 1}})).await;
+    cluster.finish_deleting(held).await;
+
+    let mut failed = pool.spot("failed", Cloud::Aws).machine;
+    failed["status"] = json!({"phase": "Failed"});
+    let failed = cluster.create(&failed).await;
+    cluster.retirement(&younger.node, "Waiting", "to get their Nodes").await;
+    cluster.patch(&policy, json!({"spec": {"budget": 2}})).await;
+    cluster.deleted(&younger.machine).await;
+    cluster.retirement(&spots[3].node, "Waiting", "to get their Nodes").await;
+    assert!(!cluster.is_deleted(&failed).await);
+    assert!(!is_cordoned(&cluster.get(&postponed.node).await));
 }

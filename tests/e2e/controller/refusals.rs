@@ -197,3 +197,29 @@ async fn a_node_with_absurd_times_harms_only_itself() {
     let retirement = stage.retirement(&spot.node, "Done", "").await;
     assert!(crate::harness::time(&retirement["status"]["deadline"]) > in_seconds(3600));
 }
+
+#[tokio::test]
+async fn a_notice_outlives_its_node_unless_the_machine_registers_again() {
+    let stage = Stage::shared().await;
+    let paused = async |name| {
+        let mut spot = stage.spot(MachineApi::ClusterApi, name);
+        spot.machine["metadata"]["annotations"] = json!({"cluster.x-k8s.io/paused": ""});
+        let spot = stage.add(spot).await;
+        stage.mark(&spot.node, 0).await;
+        stage.retirement(&spot.node, "Refused", "paused").await;
+        stage.delete(&spot.node).await;
+        stage.retirement(&spot.node, "Refused", "The Node is gone").await;
+        spot
+    };
+    let (back, gone) = (paused("back").await, paused("gone").await);
+    let node = stage.create(&stage.spot(MachineApi::ClusterApi, "back").node).await;
+    let pod = stage.create(&super::stage::workload(&back, "web", 60)).await;
+    for spot in [&back, &gone] {
+        stage.patch(&spot.machine, json!({"metadata": {"annotations": null}})).await;
+    }
+    stage.deleted(&gone.machine).await;
+    assert!(!stage.is_deleted(&back.machine).await);
+
+    stage.mark(&node, 120).await;
+    assert_eq!(super::stage::grace_given(&stage.finish_stopping(&pod).await), 60);
+}

@@ -60,7 +60,9 @@ pub fn next<'a>(
     let is_gone = target.present_node().is_none() && target.present_machine().is_none();
     if departure.machine_is_leaving() || is_gone {
         // A node that breaks during an endless drain gets the health check's deadline.
-        let speeds_up = departure.has_begun() && !departure.is_being_repaired() && !is_gone;
+        let is_ours = departure.has_begun() || departure.is_cordoned_by_us();
+        let speeds_up =
+            is_ours && record.status.notice.is_none() && !departure.is_being_repaired() && !is_gone;
         return Some(
             departure.repair.as_ref().filter(|_| speeds_up).map_or(Course::Follow, Course::Repair),
         );
@@ -110,8 +112,9 @@ fn pursue<'a>(
     wish: &'a Wish,
     slots: &mut Slots,
 ) -> Course<'a> {
-    if !world.clock.reached(wish.cordon_at) {
-        return Course::Queued { waiting_for: format!("{:.0}", wish.cordon_at) };
+    let begins_at = wish.cordon_at.max(record.spec.not_before.unwrap_or(Timestamp::MIN));
+    if !world.clock.reached(begins_at) {
+        return Course::Queued { waiting_for: format!("{begins_at:.0}") };
     }
     match &departure.shrink {
         Some(Shrink::Refused(cause)) => {
@@ -122,15 +125,16 @@ fn pursue<'a>(
         }
         _ => {}
     }
-    if !departure.is_admitted()
-        && let Err(full) = slots.take(world, departure, Lane::Voluntary)
-    {
+    let slot = match departure.is_admitted() {
+        true => slots.check_pause(departure.target, Lane::Voluntary),
+        false => slots.take(world, departure, Lane::Voluntary),
+    };
+    if let Err(full) = slot {
         return Course::Queued { waiting_for: full.to_string() };
     }
     let cordoned = |due_at, waiting_for| Course::Cordoned { wish, due_at, waiting_for };
     if !departure.is_due(world) {
-        let drain_at = wish.drain_at.map(|at| at.max(record.spec.not_before.unwrap_or(at)));
-        let waiting_for = match (wish.goes_when_empty, drain_at) {
+        let waiting_for = match (wish.goes_when_empty, wish.drain_at) {
             (true, Some(at)) => format!("its pods to finish, or {at:.0}"),
             (true, None) => "its pods to finish".into(),
             (false, Some(at)) => format!("{at:.0}"),
@@ -145,7 +149,9 @@ fn pursue<'a>(
         return retire;
     }
     // Pods are listed only after the cordon, so that none with a hold can slip in unseen.
-    let Some(pods) = departure.pods else { return cordoned(Some(due_at), "the cordon".into()) };
+    let Some(pods) = departure.pods.filter(|pods| pods.is_current) else {
+        return cordoned(Some(due_at), "the cordon, and then the list of its pods".into());
+    };
     let schedule = schedule(world, deadline(departure, record, due_at));
     match holds::longest(&departure.holds(world, schedule)) {
         Some(hold) if !pods.running().any(|pod| world.clock.passed(schedule.last_moment(pod))) => {

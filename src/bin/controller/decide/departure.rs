@@ -107,6 +107,10 @@ impl<'a> Departure<'a> {
             && self.has(|it| it.reason == Some(Reason::Unhealthy) && it.nominated_by.is_some())
     }
 
+    pub fn is_cordoned_by_us(&self) -> bool {
+        self.target.present_node().is_some_and(|node| node.cordoned_at.is_some())
+    }
+
     pub fn is_forced(&self) -> bool {
         self.record.is_some_and(|record| record.spec.force)
     }

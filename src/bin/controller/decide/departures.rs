@@ -29,7 +29,7 @@ pub fn gather<'a>(
     let World { fleet, term, clock, .. } = world;
     let mut all = Departures::default();
     if fleet.feeds.are_listed() || clock.reached(fleet.started_at + WAIT_FOR_MACHINES) {
-        for node in fleet.marked_nodes().chain(fleet.gone_nodes()) {
+        for node in fleet.marked_nodes_and_gone() {
             if let Some(mark) = notice::standing(node, clock) {
                 all.of(Target::of_node(fleet, node)).mark = Some(mark);
             }
@@ -52,12 +52,7 @@ pub fn gather<'a>(
             departure.policy = policy::followed_by(term, node);
             departure.pods = term.pods.get(&node.meta.uid).filter(|pods| pods.listed);
         }
-        // An order that is not due yet does not keep an expired node.
-        let order = order(world, departure);
-        if departure.wish.is_none() || order.as_ref().is_some_and(|it| clock.reached(it.cordon_at))
-        {
-            departure.wish = order;
-        }
+        departure.wish = order(world, departure).or(departure.wish.take());
         departure.shrink = pools::prospect(world, survey, departure);
     }
     departures.sort_by_key(|Departure { target, .. }| {
@@ -132,7 +127,12 @@ fn add_records<'a>(world: World<'a>, all: &mut Departures<'a>, plan: &mut Plan) 
         .collect();
     for departure in all.0.values_mut() {
         let subject = departure.target.subject();
-        departure.past_record = subject.and_then(|meta| by_uid.get(meta.uid.as_str())).copied();
+        let past = subject.and_then(|meta| by_uid.get(meta.uid.as_str())).copied();
+        // A Machine that was restored from a backup has a new UID, and no past.
+        let machine = departure.target.machine.map(|machine| &machine.meta.uid);
+        departure.past_record = past.filter(|past| {
+            machine.zip(past.status.machine_uid.as_ref()).is_none_or(|(now, then)| now == then)
+        });
     }
 }
 

@@ -1,7 +1,11 @@
 //! The nominator for broken machines.
 
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use lastcall::fleet::machine::Machine;
 use lastcall::fleet::node::Node;
+use lastcall::fleet::object::bounded;
 use lastcall::fleet::target::Target;
 use lastcall::resources::{HealthCheckSpec, HealthCheckStatus};
 
@@ -10,9 +14,13 @@ use super::departure::Repair;
 use super::{Action, Event, Plan, World};
 use crate::state::stored::{HealthCheck, readable};
 
+/// After an outage the nodes come back one by one, and the last are long past their timeouts.
+const LONGEST_RECOVERY: Duration = Duration::from_mins(1);
+const OUTAGE: &str = "ClusterOutage";
+
 enum Health {
     Good,
-    /// Starting, leaving, or within a timeout.
+    /// Starting, going down, or within a timeout.
     Unsettled,
     Bad(String),
 }
@@ -33,9 +41,7 @@ pub fn nominate<'a>(world: World<'a>, plan: &mut Plan) -> Vec<(Target<'a>, Repai
         });
         let examined: Vec<_> =
             selected.map(|it| (it, examine(world, &check.spec, it, plan))).collect();
-        let healthy = examined
-            .iter()
-            .filter(|(it, health)| matches!(health, Health::Good) && !it.is_leaving());
+        let healthy = examined.iter().filter(|(_, health)| matches!(health, Health::Good));
         if !report(world, check, examined.len(), healthy.count(), is_outage, plan) {
             continue;
         }
@@ -106,13 +112,19 @@ fn report(
     plan: &mut Plan,
 ) -> bool {
     let limit = check.spec.max_unhealthy;
-    let room = limit.of(expected).checked_sub(expected - healthy).filter(|_| !is_outage);
+    let outage = outage(world, check, is_outage);
+    let is_recovering = outage.as_ref().is_some_and(|it| is_recovering(world, check, it));
+    let room = limit.of(expected).checked_sub(expected - healthy);
+    let room = room.filter(|_| !is_outage && !is_recovering);
     let (reason, message) = match room {
         Some(_) => ("Allowed", String::new()),
         None if is_outage => (
-            "ClusterOutage",
+            OUTAGE,
             "Retiring nothing: over half of all nodes are not Ready, which is no one machine's fault".into(),
         ),
+        None if is_recovering => {
+            ("ClusterRecovering", "Retiring nothing yet: nodes are coming back from an outage".into())
+        }
         None => (
             "TooManyUnhealthy",
             format!("Retiring nothing: {} of {expected} Machines are not healthy, and maxUnhealthy is {limit}", expected - healthy),
@@ -129,10 +141,25 @@ fn report(
         expected_machines: number(expected),
         current_healthy: number(healthy),
         remediations_allowed: number(room.unwrap_or(0)),
-        conditions: vec![allowed],
+        conditions: [allowed].into_iter().chain(outage).collect(),
     };
     if status != check.status {
         plan.push(Action::Report { object: check.meta.clone(), status: serde_json::json!(status) });
     }
     room.is_some()
+}
+
+/// From the first outage on, a condition keeps the time at which the last one ended.
+fn outage(world: World, check: &HealthCheck, is_outage: bool) -> Option<Condition> {
+    let before = &check.status.conditions;
+    let reason = if is_outage { "MostNodesNotReady" } else { "Over" };
+    let outage = condition(OUTAGE, is_outage, reason, String::new(), world.clock.now);
+    (is_outage || before.iter().any(|it| it.type_ == OUTAGE))
+        .then(|| continuing(outage, before, check.generation))
+}
+
+fn is_recovering(world: World, check: &HealthCheck, outage: &Condition) -> bool {
+    let longest = check.spec.unhealthy_conditions.iter().map(|rule| rule.timeout.0).max();
+    let recovery = longest.unwrap_or(LONGEST_RECOVERY).min(LONGEST_RECOVERY);
+    !world.clock.reached(bounded(outage.last_transition_time.0) + recovery)
 }

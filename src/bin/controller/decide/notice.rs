@@ -25,7 +25,7 @@ pub fn deletions(fleet: &Fleet, settings: &Settings, clock: &Clock) -> Plan {
     if !fleet.feeds.are_listed() {
         return plan;
     }
-    for node in fleet.marked_nodes() {
+    for node in fleet.marked_nodes_and_gone() {
         if let Some(mark) = standing(node, clock)
             && let Some(machine) = Target::of_node(fleet, node).deletable()
         {

@@ -4,13 +4,13 @@ use lastcall::resources::{Phase, Reason, RetirementSpec, RetirementStatus};
 
 use super::conditions::condition;
 use super::departure::Departure;
-use super::slots::Slots;
+use super::slots::{Lane, Slots};
 use super::status::{advance, end, machine_ref};
 use super::{Action, Plan, World, course};
 use crate::state::stored::{RETIREMENT, Retirement, readable};
 
 pub fn keep(world: World, departure: &Departure, slots: &mut Slots, plan: &mut Plan) {
-    let Some(record) = departure.record else { return nominate(world, departure, plan) };
+    let Some(record) = departure.record else { return nominate(world, departure, slots, plan) };
     if let Some(course) = course::next(world, departure, record, slots) {
         write(world, record, advance(world, departure, record, course), plan);
     }
@@ -35,11 +35,14 @@ pub fn remove_old(world: World, plan: &mut Plan) {
     }
 }
 
-fn nominate(world: World, departure: &Departure, plan: &mut Plan) {
+fn nominate(world: World, departure: &Departure, slots: &mut Slots, plan: &mut Plan) {
     let target = departure.target;
     let reason = match (departure.mark, &departure.repair, &departure.wish) {
         (Some(_), ..) if world.is_listed() => Reason::Preempted,
-        _ if !world.is_current() || departure.machine_is_leaving() => return,
+        _ if !world.is_current() => return,
+        // Someone has deleted its record, and without a deadline its drain could hang.
+        (_, Some(_), _) if departure.is_cordoned_by_us() => Reason::Unhealthy,
+        _ if departure.machine_is_leaving() => return,
         (_, Some(_), _) => Reason::Unhealthy,
         (_, _, Some(wish)) => wish.reason,
         _ => return,
@@ -48,6 +51,10 @@ fn nominate(world: World, departure: &Departure, plan: &mut Plan) {
     let Some(subject) = target.subject().filter(|_| has_crd) else { return };
     if departure.past_record.is_some_and(|past| would_repeat(departure, &past.status)) {
         return;
+    }
+    // Or the slot would go to whichever record is made first, and not to the oldest node.
+    if departure.mark.is_none() && departure.repair.is_none() && target.refusal.is_none() {
+        let _ = slots.take(world, departure, Lane::Voluntary);
     }
     // The same whoever nominates, so that there can be only one.
     let name = format!("{}-{:.8}", subject.stem(), subject.uid);

@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use lastcall::fleet::target::{Refusal, Target};
 
 use super::World;
 use super::departure::Departure;
 use crate::state::stored::{Policy, readable};
+
+/// Cluster API makes a replacement only once the old Machine has gone.
+const REPLACEMENT_APPEARS_WITHIN: Duration = Duration::from_secs(5);
 
 /// Repairs count only each other, so that a held node never keeps a broken one waiting.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +23,7 @@ pub enum Lane {
 pub struct Slots<'a> {
     /// `--max-retiring`, then each policy's.
     budgets: Vec<Budget<'a>>,
-    /// For each owner, how many of its Machines have no Node yet.
+    /// For each owner, how many of its Machines have no Node yet, or have yet to be made.
     booting: HashMap<&'a str, usize>,
 }
 
@@ -50,8 +54,13 @@ impl<'a> Slots<'a> {
                 }
             }
         }
-        for machine in world.fleet.machines().filter(|it| !it.is_leaving() && !it.facts.failed) {
-            if let (Some(owner), None) = (&machine.facts.owner, &machine.facts.node_name) {
+        for machine in world.fleet.machines_and_gone() {
+            // One that has failed counts, since the next replacement may well fail too.
+            let is_lacking = match machine.gone_at {
+                Some(at) => !world.clock.reached(at + REPLACEMENT_APPEARS_WITHIN),
+                None => machine.facts.node_name.is_none(),
+            };
+            if let Some(owner) = machine.facts.owner.as_ref().filter(|_| is_lacking) {
                 *slots.booting.entry(owner).or_default() += 1;
             }
         }
@@ -62,6 +71,12 @@ impl<'a> Slots<'a> {
         &self.budgets
     }
 
+    /// A budget of zero stops even what has a slot already, or needs none.
+    pub fn check_pause(&self, target: Target, lane: Lane) -> Result<(), Full<'a>> {
+        let mut budgets = self.budgets.iter().filter(|budget| budget.covers(target));
+        budgets.find(|it| it.limit(lane) == 0).map_or(Ok(()), |it| Err(Full::Budget(it.policy)))
+    }
+
     pub fn take(
         &mut self,
         world: World,
@@ -69,6 +84,7 @@ impl<'a> Slots<'a> {
         lane: Lane,
     ) -> Result<(), Full<'a>> {
         let target = departure.target;
+        self.check_pause(target, lane)?;
         let admission_sent = departure.record.is_some_and(|it| world.term.may_be_admitted(it));
         if target.present_node().is_none() || admission_sent {
             return Ok(());
@@ -79,11 +95,10 @@ impl<'a> Slots<'a> {
             owner.and_then(|owner| self.booting.get(owner)).filter(|_| !departure.is_forced());
         let itself = usize::from(occupies(world, departure, lane));
         for budget in self.budgets.iter().filter(|budget| budget.covers(target)) {
-            let (others, limit) = match lane {
-                Lane::Voluntary => (budget.leaving - itself, budget.limit),
-                // A policy can pause the rotation of healthy nodes without pausing repairs.
-                Lane::Repair if budget.policy.is_some() => (budget.repairing, budget.limit.max(1)),
-                Lane::Repair => (budget.repairing, budget.limit),
+            let limit = budget.limit(lane);
+            let others = match lane {
+                Lane::Voluntary => budget.leaving - itself,
+                Lane::Repair => budget.repairing,
             };
             if others >= limit {
                 return Err(Full::Budget(budget.policy));
@@ -148,6 +163,11 @@ impl<'a> Budget<'a> {
             }
         };
         Self { policy, nodes, limit: amount.budget_of(nodes), leaving: 0, repairing: 0 }
+    }
+
+    /// A policy can pause the rotation of healthy nodes without pausing repairs.
+    fn limit(&self, lane: Lane) -> usize {
+        if lane == Lane::Repair && self.policy.is_some() { self.limit.max(1) } else { self.limit }
     }
 
     fn covers(&self, target: Target) -> bool {

@@ -176,8 +176,10 @@ impl Leader {
                 let (seen, node) = (seen.map(Pod::read), node.clone());
                 mailer.send(move |term| match seen {
                     Seen::Change(change) => term.apply_pod(&node, change, Timestamp::now()),
-                    Seen::Health(Health::Current) => term.pods_listed(&node, Timestamp::now()),
-                    Seen::Health(_) | Seen::NoSuchKind => {}
+                    Seen::Health(health) => {
+                        term.set_pods_current(&node, health == Health::Current, Timestamp::now());
+                    }
+                    Seen::NoSuchKind => {}
                 });
             };
             source.watch(tell).await;

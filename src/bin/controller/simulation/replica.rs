@@ -150,7 +150,7 @@ impl Replica {
                 for pod in cloud.servers.get(node).iter().flat_map(|server| &server.pods) {
                     self.term.apply_pod(node, Change::Put(pod.show(cloud.now)), cloud.now);
                 }
-                self.term.pods_listed(node, cloud.now);
+                self.term.set_pods_current(node, true, cloud.now);
             }
         }
         self.term.pods.len() > known

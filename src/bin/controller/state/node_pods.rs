@@ -15,6 +15,8 @@ use crate::decide::Stop;
 pub struct NodePods {
     /// All of them are known.
     pub listed: bool,
+    /// Their watch works, so no new hold can have gone unseen.
+    pub is_current: bool,
     /// What this leader has done to them.
     pub fates: PodFates,
     /// When the list came, or after that when a pod last left.

@@ -82,8 +82,10 @@ impl Term {
         self.announce(confirmed);
     }
 
-    pub fn pods_listed(&mut self, node: &str, now: Timestamp) {
-        if let Some(pods) = self.pods.get_mut(node).filter(|pods| !pods.listed) {
+    pub fn set_pods_current(&mut self, node: &str, is_current: bool, now: Timestamp) {
+        let Some(pods) = self.pods.get_mut(node) else { return };
+        pods.is_current = is_current;
+        if is_current && !pods.listed {
             (pods.listed, pods.last_left_at) = (true, now);
         }
     }
