@@ -12,7 +12,7 @@ use super::clock::earliest;
 use super::departure::{Departure, Repair, Wish, schedule};
 use super::pools::Shrink;
 use super::slots::{Lane, Slots};
-use super::{World, holds};
+use super::{World, holds, record};
 use crate::state::stored::Retirement;
 
 /// A deadline that passed while its Retirement waited still leaves pods their default grace.
@@ -77,7 +77,8 @@ pub fn next<'a>(
         return Some(without_cause(world, record));
     }
     if let Some(refusal) = target.refusal {
-        return Some(refuse(refusal));
+        let may_appear = refusal == Refusal::NoMachine && record::is_new(world, record);
+        return (!may_appear).then(|| refuse(refusal));
     }
     // A slot that it held before a notice came is not held against it, nor for it.
     if record.status.notice.is_some() {

@@ -16,8 +16,6 @@ use crate::state::stored::{Retirement, readable};
 
 /// After this long without the list of Machines, a notice gets its drain regardless.
 const WAIT_FOR_MACHINES: Duration = Duration::from_secs(10);
-/// A new Retirement may reach its cache before a new target reaches its own.
-const WAIT_FOR_TARGET: Duration = Duration::from_secs(5);
 
 /// In the order in which they get slots: those that are cordoned already, then the oldest.
 pub fn gather<'a>(
@@ -102,7 +100,7 @@ fn add_records<'a>(world: World<'a>, all: &mut Departures<'a>, plan: &mut Plan) 
     for retirement in open {
         let target = match locate(world.fleet, retirement, &is_ours) {
             Ok(target) => target,
-            Err(_) if !world.clock.reached(retirement.meta.created + WAIT_FOR_TARGET) => continue,
+            Err(_) if record::is_new(world, retirement) => continue,
             Err(problem) => {
                 record::close(world, retirement, Phase::Refused, problem, plan);
                 continue;

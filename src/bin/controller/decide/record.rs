@@ -1,5 +1,7 @@
 //! Keeps each departure's Retirement: makes it, writes its status, and removes it in the end.
 
+use std::time::Duration;
+
 use lastcall::resources::{Phase, Reason, RetirementSpec, RetirementStatus};
 
 use super::conditions::condition;
@@ -8,6 +10,13 @@ use super::slots::{Lane, Slots};
 use super::status::{advance, end, machine_ref};
 use super::{Action, Plan, World, course};
 use crate::state::stored::{RETIREMENT, Retirement, readable};
+
+const CACHES_AGREE_WITHIN: Duration = Duration::from_secs(5);
+
+/// It may have reached its cache before what it is about has reached its own.
+pub fn is_new(world: World, record: &Retirement) -> bool {
+    !world.clock.reached(record.meta.created + CACHES_AGREE_WITHIN)
+}
 
 pub fn keep(world: World, departure: &Departure, slots: &mut Slots, plan: &mut Plan) {
     let Some(record) = departure.record else { return nominate(world, departure, slots, plan) };

@@ -23,7 +23,8 @@ pub struct Args {
     nodes: Vec<String>,
 
     /// Retire the nodes with these labels, such as pool=a
-    #[arg(short = 'l', long, env = "LASTCALL_SELECTOR", conflicts_with = "nodes")]
+    // The variable says what it does, since with it a bare `lastcall retire` takes a whole pool.
+    #[arg(short = 'l', long, env = "LASTCALL_RETIRE_SELECTOR", conflicts_with = "nodes")]
     #[arg(value_name = "LABELS", value_parser = nodes::selector)]
     selector: Option<String>,
 
@@ -31,7 +32,7 @@ pub struct Args {
     #[arg(long, env = "LASTCALL_AT", value_name = "WHEN")]
     at: Option<Moment>,
 
-    /// Have the pods stopped by then, despite holds and PodDisruptionBudgets
+    /// From then on, holds and PodDisruptionBudgets do not count; the node still needs its slot
     #[arg(long, env = "LASTCALL_DEADLINE", value_name = "WHEN")]
     deadline: Option<Moment>,
 

@@ -35,7 +35,10 @@ impl Followed {
             }
             None => (Phase::Withdrawn, "Its Retirement was deleted".into()),
         };
-        let line = format!("{}: {}. {}", self.node, now.0, now.1);
+        let line = match &now {
+            (Phase::Waiting, message) => format!("{}: {message}", self.node),
+            (phase, message) => format!("{}: {phase}. {message}", self.node),
+        };
         (self.shown.replace(now) != self.shown).then_some(line)
     }
 

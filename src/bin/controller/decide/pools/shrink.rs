@@ -19,7 +19,7 @@ use super::crew::{Crew, Obstacle};
 use super::survey::Survey;
 use super::{Entry, surplus};
 use crate::decide::departure::Departure;
-use crate::decide::{Action, Plan, World, executor, notice};
+use crate::decide::{Action, Plan, World, executor, notice, record};
 use crate::state::ledger::{Ledger, Turn};
 use crate::state::pools::Pools;
 
@@ -61,6 +61,9 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
     }
     let machine = departure.target.machine;
     let Some((machine, crew)) = machine.zip(machine.and_then(|it| survey.crew_of(it))) else {
+        if departure.record.is_none_or(|record| record::is_new(world, record)) {
+            return Some(Shrink::WaitingFor("its Machine's owner to be seen".into()));
+        }
         let cause = "only a MachineSet's Machine has replicas to lower; retire it without shrink";
         return Some(Shrink::Refused(cause.into()));
     };
