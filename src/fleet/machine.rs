@@ -3,8 +3,9 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::label_set::LabelSet;
 use super::node::{Node, comparable_provider_id, refine};
-use super::object::{Labels, Meta, Object, Uid};
+use super::object::{Meta, Object, Uid};
 use crate::machine_api::{MachineApi, NextToGo};
 
 pub const SKIP: &str = "lastcall.dev/skip";
@@ -15,7 +16,7 @@ pub const ADDED: &str = "lastcall.dev/added";
 pub struct Machine {
     pub api: &'static dyn MachineApi,
     pub meta: Meta,
-    pub labels: Labels,
+    pub labels: LabelSet,
     pub facts: Facts,
     pub skipped: bool,
     pub added: Option<String>,
@@ -60,7 +61,7 @@ impl Machine {
             added: object.annotation(ADDED).map(str::to_owned),
             has_annotations: object.metadata.annotations.is_some(),
             deleted_at: object.metadata.deletion_timestamp.map(|time| refine(time.0, now)),
-            labels: object.metadata.labels.unwrap_or_default(),
+            labels: object.metadata.labels.unwrap_or_default().into(),
             gone_at: None,
         }
     }

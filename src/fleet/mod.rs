@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod feeds;
+pub mod label_set;
 pub mod machine;
 pub mod node;
 pub mod object;

@@ -6,7 +6,8 @@ use jiff::Timestamp;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::object::{Kind, Labels, Meta, Object, bounded, parse_time};
+use super::label_set::LabelSet;
+use super::object::{Kind, Meta, Object, bounded, parse_time};
 use super::pod::hold_values;
 use crate::cloud::Cloud;
 use crate::notice::{INTERRUPTION_RISK, Notice, TERMINATING};
@@ -27,7 +28,7 @@ pub const OUR_TAINT_VALUE: &str = "lastcall";
 #[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub meta: Meta,
-    pub labels: Labels,
+    pub labels: LabelSet,
     pub provider_id: Option<String>,
     pub unschedulable: bool,
     /// Whole, because a patch replaces the list.
@@ -141,7 +142,7 @@ impl Node {
             provider_id: comparable_provider_id(&object.spec.provider_id),
             unschedulable: object.spec.unschedulable,
             taints: object.spec.taints,
-            labels: object.metadata.labels.unwrap_or_default(),
+            labels: object.metadata.labels.unwrap_or_default().into(),
             gone_at: None,
             meta,
         }
@@ -163,16 +164,16 @@ impl Node {
     pub fn is_control_plane(&self) -> bool {
         ["node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"]
             .iter()
-            .any(|role| self.labels.contains_key(*role))
+            .any(|role| self.labels.has(role))
     }
 
     pub fn instance_type_and_zone(&self) -> (&str, &str) {
-        let label = |key| self.labels.get(key).map_or("unknown", String::as_str);
+        let label = |key| self.labels.get(key).unwrap_or("unknown");
         (label("node.kubernetes.io/instance-type"), label("topology.kubernetes.io/zone"))
     }
 
     pub fn is_excluded_from_load_balancers(&self) -> bool {
-        self.labels.contains_key(EXCLUDE_FROM_LOAD_BALANCERS)
+        self.labels.has(EXCLUDE_FROM_LOAD_BALANCERS)
     }
 
     pub fn is_out_of_service(&self) -> bool {

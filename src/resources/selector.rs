@@ -5,6 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::fleet::label_set::LabelSet;
+
 pub(super) const KEY: &str =
     r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 pub(super) const VALUE: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
@@ -54,11 +56,12 @@ enum Operator {
 }
 
 impl Selector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    pub fn matches(&self, labels: &LabelSet) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| {
                 let value = labels.get(&requirement.key);
-                let listed = value.is_some_and(|value| requirement.values.contains(value));
+                let listed =
+                    value.is_some_and(|value| requirement.values.iter().any(|it| it == value));
                 match requirement.operator {
                     Operator::In => listed,
                     Operator::NotIn => !listed,
@@ -77,7 +80,7 @@ mod tests {
 
     #[test]
     fn matches_as_kubernetes_does() {
-        let labels = BTreeMap::from([("pool".to_owned(), "a".to_owned())]);
+        let labels = BTreeMap::from([("pool".to_owned(), "a".to_owned())]).into();
         let expression = |key, operator, values: &[&str]| json!({"matchExpressions": [{"key": key, "operator": operator, "values": values}]});
         for (selector, matches) in [
             (json!({}), true),

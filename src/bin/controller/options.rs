@@ -134,6 +134,7 @@ impl Options {
             out_of_service_taint: self.out_of_service_taint,
             keep_retirements: self.keep_retirements,
             manual_retirements: self.has(Feature::ManualRetirements),
+            has_cluster_name: self.cluster_name.is_some(),
             spot_labels: self.spot_label.clone(),
             namespace: self.pod_namespace.as_deref().unwrap_or(default_namespace).to_owned(),
             pod_name: self.pod_name.clone(),

@@ -1,7 +1,11 @@
-//! Status conditions of our own resources.
+//! Parts of the status of our own resources.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+
+pub fn number(count: usize) -> i32 {
+    count.try_into().unwrap_or(i32::MAX)
+}
 
 pub fn condition(
     kind: &str,

@@ -193,8 +193,8 @@ fn order(world: World, departure: &Departure) -> Option<Wish> {
     let is_order = |it: &&Retirement| !it.nominated && it.spec.reason != Reason::Preempted;
     let spec =
         &departure.record.filter(is_order).filter(|_| world.settings.manual_retirements)?.spec;
-    let old_enough = departure.target.node.zip(departure.policy).filter(|_| !spec.force);
-    let old_enough = old_enough.map(|(node, policy)| policy::old_enough_at(node, policy));
+    let old_enough =
+        policy::spared_until(world.term, departure.target.node).filter(|_| !spec.force);
     let due = spec.not_before.max(old_enough).unwrap_or_default();
     Some(Wish {
         reason: spec.reason,

@@ -9,7 +9,7 @@ use lastcall::fleet::object::bounded;
 use lastcall::fleet::target::Target;
 use lastcall::resources::{HealthCheckSpec, HealthCheckStatus};
 
-use super::conditions::{condition, continuing};
+use super::conditions::{condition, continuing, number};
 use super::departure::Repair;
 use super::{Action, Event, Plan, World};
 use crate::state::stored::{HealthCheck, readable};
@@ -136,7 +136,6 @@ fn report(
         let event = Event::warning(&check.meta, reason, allowed.message.clone());
         plan.announce(event.once_per(allowed.last_transition_time.0));
     }
-    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
     let status = HealthCheckStatus {
         expected_machines: number(expected),
         current_healthy: number(healthy),

@@ -51,6 +51,8 @@ pub struct Settings {
     pub out_of_service_taint: bool,
     pub keep_retirements: Duration,
     pub manual_retirements: bool,
+    /// Only one Cluster's objects are watched.
+    pub has_cluster_name: bool,
     pub spot_labels: Vec<(String, String)>,
     pub namespace: String,
     pub pod_name: Option<String>,

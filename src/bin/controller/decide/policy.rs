@@ -1,5 +1,6 @@
 //! The nominator for healthy nodes that are old, or that the cloud has warned about.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,7 +8,7 @@ use lastcall::fleet::node::Node;
 use lastcall::fleet::target::Target;
 use lastcall::resources::{OnRisk, Reason, RetirementPolicyStatus, Span};
 
-use super::conditions::{condition, continuing};
+use super::conditions::{condition, continuing, number};
 use super::departure::Wish;
 use super::slots::Slots;
 use super::{Action, Clock, Plan, World};
@@ -22,7 +23,12 @@ pub fn followed_by<'a>(term: &'a Term, node: &Node) -> Option<&'a Policy> {
     readable(&term.policies).find(|policy| policy.spec.node_selector.matches(&node.labels))
 }
 
-pub fn old_enough_at(node: &Node, policy: &Policy) -> Timestamp {
+/// When a voluntary retirement of this Node may begin, if a policy has a say in that.
+pub fn spared_until(term: &Term, node: Option<&Arc<Node>>) -> Option<Timestamp> {
+    Some(old_enough_at(node?, followed_by(term, node?)?))
+}
+
+fn old_enough_at(node: &Node, policy: &Policy) -> Timestamp {
     node.meta.created + policy.spec.min_lifetime.map_or(Duration::ZERO, |span| span.0)
 }
 
@@ -79,8 +85,8 @@ pub fn report(world: World, slots: &Slots, plan: &mut Plan) {
         let governing =
             condition("Governing", message.is_empty(), reason, message, world.clock.now);
         let status = RetirementPolicyStatus {
-            nodes: budget.nodes.try_into().unwrap_or(i32::MAX),
-            leaving: budget.leaving.try_into().unwrap_or(i32::MAX),
+            nodes: number(budget.nodes),
+            leaving: number(budget.leaving),
             conditions: vec![continuing(governing, &policy.status.conditions, policy.generation)],
         };
         if status != policy.status {

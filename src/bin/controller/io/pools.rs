@@ -16,7 +16,7 @@ use super::watch::{Seen, Source};
 use crate::options::Options;
 use crate::state::group::{Group, TemplateRef};
 use crate::state::pools::Pools;
-use crate::state::stored::{SPOT_POOL, Stored, shelve};
+use crate::state::stored::{SPOT_POOL, Stored};
 use crate::state::term::Term;
 
 /// A provider fills in a template's status soon after it is made, and then hardly ever changes it.
@@ -37,7 +37,7 @@ impl PoolSources {
         let apply = |term: &mut Term, seen| {
             let Some(pools) = &mut term.pools else { return };
             match seen {
-                Seen::Change(change) => shelve(&mut pools.all, change),
+                Seen::Change(change) => pools.apply_pool(change),
                 Seen::Health(health) => pools.health = health,
                 Seen::NoSuchKind => pools.health = Health::Current,
             }

@@ -1,7 +1,7 @@
 //! What the leader knows for SpotPools and shrinks. These watches have a health of their own, so
 //! that a missing CRD or right stops nothing else.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use lastcall::fleet::Change;
 use lastcall::fleet::feeds::Health;
@@ -9,7 +9,7 @@ use lastcall::fleet::object::{Labels, Uid};
 use lastcall::resources::TargetRef;
 
 use super::group::{Group, TemplateRef};
-use super::stored::{Shelf, SpotPool, readable};
+use super::stored::{Shelf, SpotPool, Unreadable, readable, shelve};
 
 /// The capacity in a template's status, or why it cannot be read.
 pub type Reported = Result<Labels, String>;
@@ -17,6 +17,8 @@ pub type Reported = Result<Labels, String>;
 #[derive(Debug)]
 pub struct Pools {
     pub all: Shelf<SpotPool>,
+    /// The groups that a pool names, or has named during this term.
+    pub named: HashSet<TargetRef>,
     pub health: Health,
     pub groups: BTreeMap<Uid, Group>,
     /// By kind. `None` until the machine APIs are known.
@@ -28,6 +30,7 @@ impl Pools {
     pub fn new() -> Self {
         Self {
             all: Shelf::new(),
+            named: HashSet::new(),
             health: Health::Listing,
             groups: BTreeMap::new(),
             group_health: None,
@@ -58,6 +61,14 @@ impl Pools {
 
     pub fn wanted_templates(&self) -> impl Iterator<Item = &TemplateRef> {
         readable(&self.all).filter_map(|pool| self.group(&pool.spec.target_ref)?.template.as_ref())
+    }
+
+    pub fn apply_pool(&mut self, change: Change<Result<SpotPool, Box<Unreadable>>>) {
+        if let Change::Put(Ok(SpotPool { spec, .. })) = &change {
+            self.named.insert(spec.target_ref.clone());
+            self.named.extend(spec.fallback.as_ref().map(|it| it.target_ref.clone()));
+        }
+        shelve(&mut self.all, change);
     }
 
     pub fn apply_group(&mut self, change: Change<Group>) {

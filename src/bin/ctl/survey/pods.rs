@@ -1,6 +1,7 @@
 //! The pods that a drain would stop, and the PodDisruptionBudgets in its way.
 
-use lastcall::fleet::object::{Kind, Labels, Object};
+use lastcall::fleet::label_set::LabelSet;
+use lastcall::fleet::object::{Kind, Object};
 use lastcall::fleet::pod::{self, POD, Pod};
 use lastcall::resources::Selector;
 use serde::Deserialize;
@@ -14,7 +15,7 @@ pub struct Resident {
     pub node: String,
     /// What to change for it and its like: its owner, or else itself.
     pub workload: String,
-    labels: Labels,
+    labels: LabelSet,
 }
 
 #[derive(Clone, Default, Deserialize)]
@@ -38,7 +39,7 @@ impl Resident {
     fn read(object: Object<PlacedSpec, pod::Status>) -> Self {
         let owner = object.controller().map(|owner| (owner.kind.clone(), owner.name.clone()));
         let Object { metadata, spec, status } = object;
-        let labels = metadata.labels.clone().unwrap_or_default();
+        let labels = metadata.labels.clone().unwrap_or_default().into();
         let pod = Pod::read(Object { metadata, spec: spec.rest, status });
         let namespace = pod.meta.namespace.as_deref().unwrap_or_default();
         let workload = match owner {

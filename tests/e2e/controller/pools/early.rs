@@ -99,3 +99,16 @@ async fn nothing_is_raised_during_a_rollout() {
     assert!(!writes.is_empty(), "the hints were written");
     assert!(writes.iter().all(|write| write["requestObject"]["spec"].is_null()), "{writes:?}");
 }
+
+#[tokio::test]
+async fn a_raise_makes_no_room_for_a_shrink_below_the_autoscalers_minimum() {
+    let cluster = shared().await;
+    let (group, _) = pool(&cluster, "minimum", 2).await;
+    let min = "cluster.x-k8s.io/cluster-api-autoscaler-node-group-min-size";
+    cluster.patch(&group.object, annotate(min, "2")).await;
+    group.state().is_stalled = true;
+    notice(&cluster, &group, 1).await;
+    group.reaches(3).await;
+    group.shrink(2).await;
+    cluster.retirement(&group.node(2), "Refused", "minimum size").await;
+}

@@ -85,7 +85,11 @@ async fn the_return_waits_for_holds_and_budgets_and_keeps_what_others_have_added
     let shortage = Shortage::begin(&cluster, MachineApi::OpenShift, "held", terms).await;
     let on_demand = &shortage.on_demand;
     shortage.is_covered_by(&cluster, 2).await;
-    let node = on_demand.node(2);
+    let born = time(&cluster.get(&on_demand.machine(2)).await["metadata"]["creationTimestamp"]);
+    eventually("the next second", async || Timestamp::now().as_second() > born.as_second()).await;
+    on_demand.scale(3).await;
+    shortage.is_covered_by(&cluster, 3).await;
+    let node = on_demand.node(3);
     let hold = "lastcall.dev/do-not-disrupt";
     cluster.patch(&node, annotate(hold, "true")).await;
     let selector = json!({"matchLabels": {"kubernetes.io/hostname": name(&node)}});
@@ -96,10 +100,8 @@ async fn the_return_waits_for_holds_and_budgets_and_keeps_what_others_have_added
     cluster.retirement(&node, "Waiting", "budget of RetirementPolicy held").await;
     cluster.delete(&policy).await;
     cluster.retirement(&node, "Waiting", "do-not-disrupt").await;
-    on_demand.scale(3).await;
-    shortage.is_covered_by(&cluster, 3).await;
     cluster.patch(&node, annotate(hold, Value::Null)).await;
-    assert_eq!(on_demand.settles_at(2).await, [1, 3]);
+    assert_eq!(on_demand.settles_at(2).await, [1, 2]);
 }
 
 #[tokio::test]
@@ -133,4 +135,23 @@ async fn deleting_the_pool_leaves_the_borrowed_machines_running() {
     shortage.is_covered_by(&cluster, 4).await;
     cluster.delete(&shortage.pool).await;
     assert_eq!(shortage.on_demand.settles_at(4).await, [1, 2, 3, 4]);
+}
+
+#[tokio::test]
+async fn a_lender_that_could_not_fill_every_replica_keeps_its_own_machine() {
+    let cluster = shared().await;
+    let terms = json!({"after": "1s", "max": 1, "returnAfter": "1s"});
+    let shortage = Shortage::begin(&cluster, MachineApi::ClusterApi, "stalled", terms).await;
+    let Shortage { on_demand, pool, .. } = &shortage;
+    shortage.is_covered_by(&cluster, 2).await;
+    on_demand.state().is_stalled = true;
+    cluster.patch(pool, json!({"spec": {"fallback": {"max": 2}}})).await;
+    on_demand.reaches(3).await;
+
+    shortage.end();
+    on_demand.reaches(2).await;
+    cluster.retirement(&on_demand.node(2), "Done", "is gone").await;
+    assert!(cluster.retirements_of(&on_demand.node(1)).await.is_empty());
+    on_demand.state().is_stalled = false;
+    assert_eq!(on_demand.settles_at(1).await, [1]);
 }

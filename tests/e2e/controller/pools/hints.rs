@@ -43,7 +43,7 @@ async fn hints_come_from_the_spec_then_from_others_then_from_the_template_and_ar
     target["spec"]["replicas"] = 0.into();
     target["spec"]["template"]["spec"]["infrastructureRef"] =
         json!({"apiGroup": group, "kind": "AWSMachineTemplate", "name": "large"});
-    let theirs = json!({
+    let mut theirs = json!({
         key("cpu"): "1",
         key("maxPods"): "30",
         key("labels"): "team=a,tier=gold",
@@ -80,6 +80,11 @@ async fn hints_come_from_the_spec_then_from_others_then_from_the_template_and_ar
         "memory": {"value": "8Gi", "source": "Provider"},
     });
     assert_eq!(cluster.get(&pool).await["status"]["capacity"], expected);
+
+    cluster.patch(&target, annotate(&key("memory"), "9Gi")).await;
+    let later = json!({"value": "9Gi", "source": "Annotation"});
+    cluster.until(&pool, "to yield", |it| it["status"]["capacity"]["memory"] == later).await;
+    theirs[key("memory")] = "9Gi".into();
 
     cluster.delete(&pool).await;
     cluster.until(&target, "to be as it was", |it| it["metadata"]["annotations"] == theirs).await;
@@ -230,9 +235,14 @@ async fn another_clusters_group_is_left_to_its_own_lastcall() {
     let added =
         json!({"metadata": {"annotations": {key("cpu"): "4", "lastcall.dev/added": record}}});
     let told = cluster.patch(&theirs, added.clone()).await;
+    let mut empty = like_spot(&cluster, api, "MachineSet", "scaled-to-zero").await;
+    empty["spec"]["clusterName"] = "nodeless".into();
+    let empty = cluster.patch(&cluster.create(&empty).await, added.clone()).await;
     // Ours has no pool either, and shows when the controller has been past both.
     let ours = cluster.create(&like_spot(&cluster, api, "MachineSet", "ours").await).await;
+    cluster.add(Pool { api, owner: ours.clone() }.spot("proof", Cloud::Aws)).await;
     cluster.patch(&ours, added).await;
     cluster.until(&ours, "to lose cpu", |it| hint(it, "cpu").is_null()).await;
     assert_eq!(cluster.get(&theirs).await, told);
+    assert_eq!(cluster.get(&empty).await, empty);
 }

@@ -68,7 +68,15 @@ pub fn surplus(world: World, pool: &Pool, lender: &Crew) -> usize {
     let fallback = pool.object.spec.fallback.as_ref().filter(|_| pool.shortfall == 0);
     let added = lender.group.ledger.added_by(pool.name());
     let is_over = added > 0 && fallback.is_some_and(|it| has_lasted(world, pool, it.return_after));
-    if is_over { added } else { 0 }
+    // A replica that never got its Machine must not be paid back with one of the lender's own.
+    let unfilled = lender.group.replicas().saturating_sub(lender.staying().count());
+    if is_over { added.saturating_sub(unfilled) } else { 0 }
+}
+
+/// Whatever has become of the pool's own target, or of the lender.
+pub fn borrowed(survey: &Survey, pool: &SpotPool) -> usize {
+    let lender = || survey.state?.group(&pool.spec.fallback.as_ref()?.target_ref);
+    lender().map_or(0, |lender| lender.ledger.added_by(&pool.meta.name))
 }
 
 fn needed(world: World, pool: &Pool) -> usize {

@@ -42,7 +42,7 @@ pub fn keep(survey: &Survey, group: &Group, pool: Option<&Pool>, plan: &mut Plan
     if pool.is_none() && !current.contains_key(ADDED) {
         return;
     }
-    let (spec, had) = (pool.map(|pool| &pool.object.spec), Added::read(current.get(ADDED)));
+    let (spec, had) = (pool.map(|pool| &pool.object.spec), Added::among(current));
     let capacity = pool.map(|pool| capacity(survey, group, pool)).unwrap_or_default();
     let (mut wanted, annotations) = overlay(current, &had.annotations, as_annotations(&capacity));
 
@@ -59,7 +59,9 @@ pub fn keep(survey: &Survey, group: &Group, pool: Option<&Pool>, plan: &mut Plan
     let labels = merge(LABELS, &had.labels, spec.map(|it| overlay::labels(it, group.scaling)));
     let taints = merge(TAINTS, &had.taints, spec.map(overlay::taints));
     wanted.remove(ADDED);
-    wanted.extend(Added { annotations, labels, taints }.text().map(|text| (ADDED.into(), text)));
+    let set = annotations.keys().map(|key| (key.clone(), wanted[key].clone())).collect();
+    wanted
+        .extend(Added { annotations, labels, taints, set }.text().map(|text| (ADDED.into(), text)));
 
     if wanted != *current {
         let patch = json!({"metadata": {"annotations": difference(current, &wanted)}});
@@ -73,7 +75,7 @@ pub fn capacity(survey: &Survey, group: &Group, pool: &Pool) -> Capacity {
         IntOrString::Int(number) => (resource.clone(), number.to_string()),
         IntOrString::String(text) => (resource.clone(), text.clone()),
     });
-    let added = Added::read(group.annotations.get(ADDED));
+    let added = Added::among(&group.annotations);
     let sources = [
         (HintSource::Spec, spec.collect()),
         (

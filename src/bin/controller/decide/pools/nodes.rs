@@ -31,13 +31,14 @@ pub fn keep(world: World, crew: &Crew, pool: Option<&Pool>, plan: &mut Plan) {
 
 fn next(machine: &Machine, node: &Node, labels: &Labels, taints: &Labels) -> Option<Action> {
     let had = Added::read(machine.added.as_ref());
+    let node_labels = node.labels.to_map();
     let node_taints: Labels = node.taints.iter().map(entry).collect();
     let mut has = Added::default();
     let (new_labels, new_taints);
-    (new_labels, has.labels) = overlay(&node.labels, &had.labels, labels.clone());
+    (new_labels, has.labels) = overlay(&node_labels, &had.labels, labels.clone());
     (new_taints, has.taints) = overlay(&node_taints, &had.taints, taints.clone());
 
-    let is_node_right = new_labels == node.labels && new_taints == node_taints;
+    let is_node_right = new_labels == node_labels && new_taints == node_taints;
     if !is_node_right {
         has.labels.extend(had.labels.clone());
         has.taints.extend(had.taints.clone());
@@ -48,7 +49,7 @@ fn next(machine: &Machine, node: &Node, labels: &Labels, taints: &Labels) -> Opt
         return Some(Action::Amend { object: machine.meta.clone(), patch, what });
     }
     (!is_node_right).then(|| {
-        let mut patch = json!({"metadata": {"labels": difference(&node.labels, &new_labels)}});
+        let mut patch = json!({"metadata": {"labels": difference(&node_labels, &new_labels)}});
         if new_taints != node_taints {
             patch["spec"]["taints"] = new_taints.into_iter().map(|it| taint(node, it)).collect();
         }

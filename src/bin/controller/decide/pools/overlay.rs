@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use lastcall::fleet::machine::ADDED;
 use lastcall::fleet::object::Labels;
 use lastcall::machine_api::Scaling;
 use lastcall::resources::SpotPoolSpec;
@@ -24,11 +25,25 @@ pub struct Added {
     pub labels: Covered,
     #[serde(skip_serializing_if = "Covered::is_empty")]
     pub taints: Covered,
+    /// What we have set those annotations to.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub set: Labels,
 }
 
 impl Added {
     pub fn read(text: Option<&String>) -> Self {
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    }
+
+    /// An annotation that someone has changed since we set it is theirs now.
+    pub fn among(annotations: &Labels) -> Self {
+        let mut added = Self::read(annotations.get(ADDED));
+        for (key, ours) in &added.set {
+            if annotations.get(key) != Some(ours) {
+                added.annotations.remove(key);
+            }
+        }
+        added
     }
 
     pub fn text(&self) -> Option<String> {

@@ -7,7 +7,7 @@ use super::crew::{Crew, Obstacle};
 use super::fallback;
 use super::hints::{self, Capacity};
 use super::survey::{Pool, Survey};
-use crate::decide::conditions::{condition, continuing};
+use crate::decide::conditions::{condition, continuing, number};
 use crate::decide::{Action, Event, Plan, World};
 use crate::state::stored::SpotPool;
 
@@ -30,7 +30,12 @@ pub fn all(world: World, survey: &Survey, plan: &mut Plan) {
     }
     for (object, obstacle) in &survey.rejected {
         let conditions = vec![verdict(world, object, "Accepted", Some(obstacle.clone()))];
-        write(object, SpotPoolStatus { conditions, ..SpotPoolStatus::default() }, plan);
+        let fallback_replicas = number(fallback::borrowed(survey, object));
+        write(
+            object,
+            SpotPoolStatus { conditions, fallback_replicas, ..SpotPoolStatus::default() },
+            plan,
+        );
     }
 }
 
@@ -48,20 +53,17 @@ fn status(world: World, survey: &Survey, pool: &Pool) -> SpotPoolStatus {
         let obstacle = crew.obstacle(world.fleet).filter(|_| crew.group.scaling.counts_deleting);
         conditions.push(verdict("ReplacesEarly", obstacle));
     }
-    let mut added = 0;
     if let Some(lender) = fallback::lender(survey, pool) {
-        added = lender.as_ref().map_or(0, |it| it.group.ledger.added_by(pool.name()));
         conditions.push(verdict(
             "FallsBack",
             lender.map_or_else(Some, |it| fallback::obstacle(world, it)),
         ));
     }
-    let number = |count: usize| count.try_into().unwrap_or(i32::MAX);
     SpotPoolStatus {
         capacity,
         replicas: number(pool.replicas),
         shortfall: number(pool.shortfall),
-        fallback_replicas: number(added),
+        fallback_replicas: number(fallback::borrowed(survey, pool.object)),
         conditions,
     }
 }

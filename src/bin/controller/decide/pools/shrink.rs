@@ -13,6 +13,7 @@ use jiff::Timestamp;
 use lastcall::fleet::machine::Machine;
 use lastcall::fleet::target::Target;
 use lastcall::machine_api::NextToGo;
+use lastcall::resources::Reason;
 use serde_json::Value;
 
 use super::crew::{Crew, Obstacle};
@@ -51,7 +52,7 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
     if let Some(at) = turns.find_map(|turn| turn.lowered_at) {
         return Some(Shrink::Lowered(at));
     }
-    departure.wish.as_ref().filter(|wish| wish.shrink)?;
+    let wish = departure.wish.as_ref().filter(|wish| wish.shrink)?;
 
     let Some(state) = &world.term.pools else {
         return Some(Shrink::Refused("spot-pools is disabled in the controller".into()));
@@ -67,7 +68,7 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
         let cause = "only a MachineSet's Machine has replicas to lower; retire it without shrink";
         return Some(Shrink::Refused(cause.into()));
     };
-    Some(match obstacle(world, crew, machine) {
+    Some(match obstacle(world, crew, machine, wish.reason) {
         // An order for later is judged then.
         Some(obstacle) if departure.is_due(world) => Shrink::Refused(obstacle.to_string()),
         _ if crew.staying().count() > crew.group.replicas() => {
@@ -77,9 +78,12 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
     })
 }
 
-pub fn obstacle(world: World, crew: &Crew, machine: &Machine) -> Option<Obstacle> {
+pub fn obstacle(world: World, crew: &Crew, machine: &Machine, reason: Reason) -> Option<Obstacle> {
+    // An early raise is about to be taken back, so it leaves no room for another shrink.
+    let size =
+        if reason == Reason::Surplus { crew.group.replicas() } else { crew.group.ledger.base() };
     let meta = &crew.group.meta;
-    if let Some(min) = crew.group.autoscaled_from().filter(|min| crew.group.replicas() <= *min) {
+    if let Some(min) = crew.group.autoscaled_from().filter(|min| size <= *min) {
         let message = format!("{meta} is at the autoscaler's minimum size of {min}");
         return Some(Obstacle::new("AtMinimum", message));
     }

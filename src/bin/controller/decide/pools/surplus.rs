@@ -11,8 +11,8 @@ use lastcall::resources::Reason;
 use super::crew::Crew;
 use super::survey::{Pool, Survey};
 use super::{early, fallback, shrink};
-use crate::decide::World;
 use crate::decide::departure::Wish;
+use crate::decide::{World, policy};
 use crate::state::stored::{Retirement, readable};
 
 const NOMINATOR: &str = "SpotPool/";
@@ -61,19 +61,19 @@ fn choose<'a>(
     let is_taken = |target: &Target| nominees.iter().any(|(it, _)| it.key() == target.key());
     let chosen: Vec<_> = candidates
         .into_iter()
-        .filter(|machine| shrink::obstacle(world, crew, machine).is_none())
+        .filter(|machine| shrink::obstacle(world, crew, machine, Reason::Surplus).is_none())
         .map(|machine| Target::of_machine(world.fleet, machine))
         .filter(|target| target.refusal.is_none() && !is_taken(target))
         .take(count)
         .collect();
 
-    let wish = Wish {
+    let wish = |target: Target| Wish {
         reason: Reason::Surplus,
         nominator: nominator.clone(),
-        cordon_at: Timestamp::MIN,
+        cordon_at: policy::spared_until(world.term, target.node).unwrap_or(Timestamp::MIN),
         drain_at: Some(pool.object.meta.created),
         goes_when_empty: false,
         shrink: true,
     };
-    nominees.extend(chosen.into_iter().map(|target| (target, wish.clone())));
+    nominees.extend(chosen.into_iter().map(|target| (target, wish(target))));
 }

@@ -1,6 +1,6 @@
 //! Which Machines each group has, and which pool it belongs to.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use lastcall::fleet::feeds::Health;
@@ -132,19 +132,27 @@ impl<'a> Survey<'a> {
     }
 }
 
-fn crews<'a>(world: World<'a>, state: &'a Pools) -> BTreeMap<&'a str, Crew<'a>> {
-    // A management cluster holds others' groups too, and each has a lastcall of its own.
-    let is_ours = world.fleet.membership();
-    let strangers =
-        world.fleet.machines().filter(|it| it.facts.node_name.is_some() && !is_ours(it));
-    let others: HashSet<_> = strangers.filter_map(|it| it.facts.cluster.as_ref()).collect();
-    let groups = state
-        .groups
-        .values()
-        .filter(|it| it.cluster.as_ref().is_none_or(|it| !others.contains(it)));
+/// A management cluster holds others' groups too, and each has a lastcall of its own, whose
+/// annotations would look like left-overs of ours. So a Cluster with no Node to tell by is ours
+/// only as far as a pool here names its groups.
+fn ownership<'a>(world: World<'a>, state: &'a Pools) -> impl Fn(&Group) -> bool {
+    let mut has_node_here = HashMap::new();
+    for machine in world.fleet.machines_and_gone().filter(|it| it.facts.node_name.is_some()) {
+        let found = has_node_here.entry(machine.facts.cluster.as_ref()).or_insert(false);
+        *found = *found || world.fleet.backed_node(machine).is_some();
+    }
+    move |group| {
+        let is_named = || state.named.iter().any(|target| group.is(target));
+        group.cluster.is_none()
+            || world.settings.has_cluster_name
+            || has_node_here.get(&group.cluster.as_ref()).copied().unwrap_or_else(is_named)
+    }
+}
 
+fn crews<'a>(world: World<'a>, state: &'a Pools) -> BTreeMap<&'a str, Crew<'a>> {
+    let (groups, is_ours) = (state.groups.values(), ownership(world, state));
     let mut crews = BTreeMap::new();
-    for group in groups.clone().filter(|group| group.deployment.is_none()) {
+    for group in groups.clone().filter(|group| group.deployment.is_none() && is_ours(group)) {
         crews.insert(group.meta.uid.as_str(), Crew { group, sets: vec![], machines: vec![] });
     }
     for set in groups {
