@@ -2,7 +2,9 @@ FROM rust:1.95.0 AS build
 WORKDIR /source
 COPY . .
 # Naming the target keeps +crt-static from the proc macros, which cannot be static.
-RUN RUSTFLAGS="-C target-feature=+crt-static" cargo install --locked --path . --target host-tuple --root /out
+# Packed relocations need glibc 2.36, and keep 0.3 MB out of every agent's memory.
+RUN RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs" \
+    cargo install --locked --path . --target host-tuple --root /out
 
 # To use static binaries that were compiled elsewhere: --build-context binaries=FOLDER
 FROM scratch AS binaries

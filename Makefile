@@ -38,11 +38,11 @@ lint:
 	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
 	cargo deny --locked check licenses sources
 
-# Takes about half an hour. PARTS="latency idle storm drain soak" chooses.
+# Builds as the Dockerfile does, which needs glibc 2.36. PARTS="latency idle storm drain soak" chooses.
 bench: HOST := $(shell rustc --print host-tuple)
 bench:
-	RUSTFLAGS="-C target-feature=+crt-static" cargo build --locked --release --target $(HOST) \
-		--bin lastcall-agent --bin lastcall-controller
+	RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs" \
+		cargo build --locked --release --target $(HOST) --bin lastcall-agent --bin lastcall-controller
 	RELEASE_BINARIES=$(abspath $(STATIC)/../$(HOST)/release) cargo bench --locked --bench performance -- $(PARTS)
 
 crds:

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use http::Method;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
+use tokio::time::sleep;
 
 use crate::deletions::Deletions;
 use crate::floor::{self, Floor, each};
@@ -12,7 +13,10 @@ use crate::harness::{Cluster, Pool, Spot, eventually, name, pod};
 use crate::programs::{self, memory};
 use crate::report::Report;
 
-const ROUNDS: usize = 3;
+const STORMS: usize = 5;
+const DRAINS: usize = 3;
+/// The API server goes on tidying up after the writes and lists that come before a round.
+const REST: Duration = Duration::from_secs(5);
 const IMAGES: usize = 30;
 const DRAINED_NODES: usize = 500;
 const PODS_PER_NODE: usize = 20;
@@ -38,12 +42,13 @@ pub async fn measure_deletions(report: &mut Report) {
         let doomed = 0..size / 10;
         each(doomed.end..size, async |index| drop(add_node(&cluster, &pool, index).await)).await;
         let (mut times, mut peak) = ([Vec::new(), Vec::new(), Vec::new()], 0.0f64);
-        for replicas in (0..times.len()).cycle().take(ROUNDS * times.len()) {
+        for replicas in (0..times.len()).cycle().take(STORMS * times.len()) {
             let spots =
                 each(doomed.clone(), async |index| add_node(&cluster, &pool, index).await).await;
             let controllers = programs::controllers(&cluster, replicas, &[]).await;
             let floor = Floor::connect(&cluster).await;
             let deletions = Deletions::watch(&cluster, &spots[0].machine).await;
+            sleep(REST).await;
 
             let began = Instant::now();
             each(&spots, async |spot| match replicas {
@@ -72,7 +77,7 @@ pub async fn measure_deletions(report: &mut Report) {
 
 async fn all_are_done(cluster: &Cluster, count: usize) {
     eventually("every Retirement to be done", async || {
-        tokio::time::sleep(Duration::from_millis(500)).await;
+        sleep(Duration::from_millis(500)).await;
         let all = cluster.list("lastcall.dev/v1alpha1", "Retirement").await;
         all.iter().filter(|it| it["status"]["phase"] == "Done").count() == count
     })
@@ -81,10 +86,11 @@ async fn all_are_done(cluster: &Cluster, count: usize) {
 
 pub async fn measure_drains(report: &mut Report) {
     let (mut ours, mut floor, mut peak) = (Vec::new(), Vec::new(), 0.0f64);
-    for _ in 0..ROUNDS {
+    for _ in 0..DRAINS {
         let (cluster, _, pods) = busy_cluster().await;
         let client = Floor::connect(&cluster).await;
         let evictions = Deletions::watch(&cluster, &pods[0]).await;
+        sleep(REST).await;
         let began = Instant::now();
         each(&pods, async |pod| client.evict(pod).await).await;
         floor.push(evictions.last_of(pods.len()).await - began);
@@ -93,6 +99,7 @@ pub async fn measure_drains(report: &mut Report) {
         let (cluster, spots, pods) = busy_cluster().await;
         let controllers = programs::controllers(&cluster, 1, &[]).await;
         let evictions = Deletions::watch(&cluster, &pods[0]).await;
+        sleep(REST).await;
         let began = Instant::now();
         each(&spots, async |spot| floor::mark(&cluster, spot).await).await;
         ours.push(evictions.last_of(pods.len()).await - began);

@@ -33,7 +33,7 @@ pub struct Queue {
     history: HashMap<u64, History>,
     /// When the plan is out of date.
     alarm: Instant,
-    /// Planning takes at most a fifth of the time, however fast the changes come.
+    /// However fast the changes come, no plan is made before this.
     rest_until: Instant,
 }
 
@@ -106,7 +106,7 @@ impl Queue {
             (step.action.priority(), *is_retry, step.deadline.unwrap_or(Timestamp::MAX))
         });
         self.waiting = waiting.into();
-        self.rest_until = Instant::now() + began.elapsed() * 4;
+        self.rest_until = Instant::now() + rest_after(began.elapsed());
     }
 
     /// Begins as many steps as there is room for, telling `sending` of each.
@@ -198,6 +198,11 @@ impl Queue {
         self.outdate();
         (!is_pretence).then_some((action, result))
     }
+}
+
+/// Planning takes a twentieth of the time, or up to a fifth where that rest would be felt.
+fn rest_after(planning: Duration) -> Duration {
+    (planning * 19).min(Duration::from_millis(25)).max(planning * 4)
 }
 
 fn backoff(error: &ApiError, failures: u32, deadline: Option<Timestamp>) -> Duration {
