@@ -1,6 +1,8 @@
 LASTCALL := cargo run --locked --quiet --
 STATIC := $(or $(CARGO_TARGET_DIR),target)/static
 SCRIPTS = $(shell git grep -l -e '^\#!/usr/bin/env bash' -e '^\#!/bin/sh' -- ':!Makefile' ':!*.md' ':!*.rs')
+# The tests wait more than they compute.
+export RUST_TEST_THREADS ?= 4
 
 .PHONY: bench crds reference demo test test-chart test-alerts test-storm test-node test-acpi lint build tools static
 

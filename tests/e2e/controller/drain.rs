@@ -86,6 +86,12 @@ async fn the_hook_comes_first_then_the_deletion_the_cordon_the_eviction_and_the_
     assert!(place("create pods/eviction") < place("patch retirements/status"), "{writes:?}");
     assert_eq!(stage.get(&spot.node).await["metadata"]["labels"][EXCLUSION], "true");
 
+    // Any other list of a node's pods costs the API server a pass over all pods in etcd.
+    let mut lists = stage.requests_by(crate::harness::CONTROLLER);
+    lists.retain(|it| it["verb"] == "list" && it["requestURI"].to_string().contains("order-"));
+    let query = lists[0]["requestURI"].to_string();
+    assert!(query.contains("resourceVersion=0") && !query.contains("limit"), "{query}");
+
     let requests = stage.writes_by(crate::harness::CONTROLLER);
     let body = |verb: &str, object: &Value| {
         let is_it = |it: &&Value| it["verb"] == verb && it["objectRef"]["name"] == name(object);

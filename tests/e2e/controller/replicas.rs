@@ -1,11 +1,17 @@
 //! Two replicas: any deletes, one leads, and the other takes over from the API alone.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
 use lastcall::cloud::Cloud;
 use rustix::process::Signal;
 use serde_json::json;
 
 use super::stage::{is_cordoned, is_hooked, workload};
-use crate::harness::{Cluster, MachineApi, Process, eventually};
+use crate::harness::{
+    CONTROLLER, Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, controller, eventually,
+};
 
 const PREEMPTIONS: &str =
     r#"lastcall_preemptions_total{instance_type="m5.large",zone="us-east-1a"}"#;
@@ -55,4 +61,36 @@ async fn a_dead_leader_delays_no_deletion_and_its_successor_finishes_its_drain()
         .get(&crate::harness::named("coordination.k8s.io/v1", "Lease", "lastcall/lastcall"))
         .await;
     assert!(lease["spec"]["holderIdentity"].is_null(), "{lease}");
+}
+
+#[tokio::test]
+async fn a_leader_whose_renewal_is_late_pauses_and_then_goes_on_without_new_lists() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let is_cut_off = Arc::new(AtomicBool::new(false));
+    let switch = is_cut_off.clone();
+    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
+    let proxy = Proxy::start(&cluster, &account, move |request| {
+        if request.contains("/leases") && switch.load(Relaxed) { Fault::Drop } else { Fault::None }
+    })
+    .await;
+    let replica = Process::start(&mut controller(&proxy.kubeconfig));
+    leads(&replica).await;
+
+    is_cut_off.store(true, Relaxed);
+    replica.logged("no longer leading").await;
+    let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
+    cluster.mark(&spot.node, 600).await;
+    replica.logged("done: delete Machine").await;
+    replica.logged("cannot take or keep the Lease").await;
+    assert!(!is_cordoned(&cluster.get(&spot.node).await));
+
+    is_cut_off.store(false, Relaxed);
+    cluster.retirement(&spot.node, "Done", "").await;
+    let mut lists = cluster.requests_by(CONTROLLER);
+    lists.retain(|it| {
+        it["verb"] == "list"
+            && it["objectRef"]["resource"] == "retirements"
+            && it["responseStatus"]["code"] == 200
+    });
+    assert_eq!(lists.len(), 1);
 }

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::connection::Connection;
 use super::inbox::Inbox;
 use super::leader::Leader;
-use super::lease::Candidate;
+use super::lease::{Candidate, Tenure};
 use super::queue::Queue;
 use super::sources::watch_fleet;
 use crate::decide::{Settings, notice};
@@ -42,8 +42,11 @@ struct Replica<'a> {
     inbox: Inbox<Fleet>,
     deletions: Queue,
     deletions_moved_at: Instant,
-    leads_until: watch::Receiver<Instant>,
+    tenure: watch::Receiver<Option<Tenure>>,
+    /// It outlasts a late renewal, or a slow API server would be asked for every list again.
     leader: Option<Leader>,
+    leader_since: Option<Instant>,
+    leads: bool,
 }
 
 pub async fn control(
@@ -52,8 +55,8 @@ pub async fn control(
     readiness: &watch::Sender<Result<(), String>>,
     stop: &CancellationToken,
 ) -> anyhow::Result<Ended> {
-    let (tell_lease, leads_until) = watch::channel(Instant::now());
-    let mut replica = Replica::new(connection.clone(), options, leads_until);
+    let (tell_lease, tenure) = watch::channel(None);
+    let mut replica = Replica::new(connection.clone(), options, tenure);
     let mut watches =
         pin!(watch_fleet(connection.clone(), options.clone(), replica.inbox.mailer.clone()));
 
@@ -89,7 +92,7 @@ impl<'a> Replica<'a> {
     fn new(
         connection: Connection,
         options: &'a Options,
-        leads_until: watch::Receiver<Instant>,
+        tenure: watch::Receiver<Option<Tenure>>,
     ) -> Self {
         Self {
             settings: options.settings(connection.nodes.client.default_namespace()),
@@ -98,9 +101,11 @@ impl<'a> Replica<'a> {
             deletions: Queue::new(connection.clone()),
             deletions_moved_at: Instant::now(),
             leader: None,
+            leader_since: None,
+            leads: false,
             connection,
             options,
-            leads_until,
+            tenure,
         }
     }
 
@@ -110,11 +115,10 @@ impl<'a> Replica<'a> {
             self.deletions_moved_at = Instant::now();
         }
         self.deletions.plan(|clock| notice::deletions(&self.fleet, &self.settings, clock).steps);
-        let leads = self.leader.is_some();
-        let most = if leads { MOST_DELETIONS_AT_ONCE } else { MOST_DELETIONS_BY_A_FOLLOWER };
+        let most = if self.leads { MOST_DELETIONS_AT_ONCE } else { MOST_DELETIONS_BY_A_FOLLOWER };
         self.deletions.start(most, |_| {});
 
-        let must_wait = self.leader_waits_until().is_some();
+        let must_wait = !self.leads || self.leader_waits_until().is_some();
         if let Some(leader) = self.leader.as_mut().filter(|_| !must_wait) {
             leader.work(&self.fleet, &self.settings);
         }
@@ -126,12 +130,18 @@ impl<'a> Replica<'a> {
     }
 
     fn follow_the_lease(&mut self) {
-        let holds_lease = self.options.dry_run || Instant::now() < *self.leads_until.borrow();
+        let (tenure, dry_run) = (*self.tenure.borrow(), self.options.dry_run);
+        let since = tenure.map(|tenure| tenure.since);
+        if std::mem::replace(&mut self.leader_since, since) != since {
+            self.leader = None;
+        }
+        let holds_lease = dry_run || tenure.is_some_and(|tenure| Instant::now() < tenure.until);
         let leads = holds_lease && self.fleet.has_listed_nodes();
-        if leads != self.leader.is_some() {
+        if leads && self.leader.is_none() {
+            self.leader = Some(Leader::new(self.connection.clone(), self.options, &self.settings));
+        }
+        if std::mem::replace(&mut self.leads, leads) != leads {
             tracing::info!("{}", if leads { "now leading" } else { "no longer leading" });
-            self.leader =
-                leads.then(|| Leader::new(self.connection.clone(), self.options, &self.settings));
             self.connection.metrics.set_leading(leads);
         }
     }
@@ -139,11 +149,9 @@ impl<'a> Replica<'a> {
     /// Waits until there may be work.
     async fn listen(&mut self) {
         let mut alarm = self.deletions.next_plan_at();
-        if let Some(leader) = &self.leader {
+        if let Some(leader) = self.leader.as_ref().filter(|_| self.leads) {
             alarm = alarm.min(self.leader_waits_until().unwrap_or(leader.queue.next_plan_at()));
-            if !self.options.dry_run {
-                alarm = alarm.min(*self.leads_until.borrow());
-            }
+            alarm = self.tenure.borrow().map_or(alarm, |tenure| alarm.min(tenure.until));
         }
         let leader_has_news = async {
             match &mut self.leader {
@@ -164,7 +172,7 @@ impl<'a> Replica<'a> {
                 }
             }
             () = leader_has_news => {}
-            Ok(()) = self.leads_until.changed() => {}
+            Ok(()) = self.tenure.changed() => {}
             () = sleep_until(alarm) => {}
         }
     }

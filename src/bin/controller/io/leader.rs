@@ -164,6 +164,8 @@ impl Leader {
     fn pod_watch(&self, PodWatch { node, may_lag }: &PodWatch) -> impl Future<Output = ()> + use<> {
         let mut source = Source::new(&self.connection.nodes, &POD);
         source.config = source.config.fields(&format!("spec.nodeName={}", node.meta.name));
+        // With a limit, the API server would read every pod of the cluster from etcd for each node.
+        source.config.page_size = None;
         if *may_lag {
             source.config = source.config.any_semantic();
         }

@@ -22,12 +22,20 @@ const TRY_EVERY: Duration = Duration::from_millis(1500);
 const RETRY_AFTER: Duration = Duration::from_millis(300);
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// An unbroken hold on the Lease. A late renewal only interrupts it: no one else has led meanwhile.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Tenure {
+    pub since: Instant,
+    pub until: Instant,
+}
+
 pub struct Candidate {
     server: Server,
     leases: String,
     identity: String,
     /// The Lease as last read or written, and since when it has been so.
     seen: Option<(Value, Instant)>,
+    held_since: Option<Instant>,
 }
 
 impl Candidate {
@@ -40,13 +48,14 @@ impl Candidate {
             leases: LEASE.path(Some(namespace)),
             identity: pod_name.unwrap_or_else(unique),
             seen: None,
+            held_since: None,
         }
     }
 
-    /// Keeps `leads_until` true until `resign`, and then hands the Lease over.
+    /// Keeps `tenure` true until `resign`, and then hands the Lease over.
     pub async fn campaign(
         mut self,
-        leads_until: watch::Sender<Instant>,
+        tenure: watch::Sender<Option<Tenure>>,
         resign: CancellationToken,
     ) {
         let mut failures = 0;
@@ -54,7 +63,9 @@ impl Candidate {
             let asked_at = Instant::now();
             let pause = match self.try_to_lead().await {
                 Ok(leads) => {
-                    leads_until.send_replace(if leads { asked_at + LEAD_FOR } else { asked_at });
+                    self.held_since = leads.then(|| self.held_since.unwrap_or(asked_at));
+                    let until = asked_at + LEAD_FOR;
+                    tenure.send_replace(self.held_since.map(|since| Tenure { since, until }));
                     failures = 0;
                     TRY_EVERY
                 }
@@ -81,9 +92,11 @@ impl Candidate {
 
     async fn try_to_lead(&mut self) -> Result<bool, ApiError> {
         let Some(mut lease) = self.read().await? else {
+            self.held_since = None;
             let lease = json!({"metadata": {"name": LEASE_NAME}, "spec": self.claim()});
             return self.write(Call::create(self.leases.clone(), lease)).await;
         };
+        self.held_since = self.held_since.filter(|_| self.holds(&lease));
         let is_free = lease["spec"]["holderIdentity"].as_str().is_none_or(str::is_empty);
         let is_abandoned =
             self.seen.as_ref().is_some_and(|(_, since)| since.elapsed() >= TAKE_OVER_AFTER);
