@@ -18,6 +18,7 @@ const WAVE_EVERY: Duration = Duration::from_secs(80);
 
 #[derive(Debug)]
 struct Sample {
+    /// Without the pages of the binary, which the kernel may take back and so hide a leak.
     mib: f64,
     sockets: usize,
     series: usize,
@@ -39,7 +40,7 @@ async fn sample(program: &Process) -> Sample {
     let sockets = sockets(program);
     let (_, metrics) = program.get("/metrics").await;
     let series = metrics.lines().filter(|line| !line.starts_with('#')).count();
-    Sample { mib: memory(program, "VmRSS"), sockets, series }
+    Sample { mib: memory(program, "RssAnon"), sockets, series }
 }
 
 async fn poll(cluster: &Cluster, pool: &Pool) -> Vec<Sample> {

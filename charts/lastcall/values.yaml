@@ -74,8 +74,8 @@ agent:
   podAnnotations: {}
   # Its needs do not grow with the cluster.
   resources:
-    requests: {cpu: 5m, memory: 16Mi}
-    limits: {memory: 64Mi}
+    requests: {cpu: 2m, memory: 8Mi}
+    limits: {memory: 32Mi}
   # A kubelet that shuts down stops critical pods last.
   priorityClassName: system-node-critical
   # Must hold as well as the affinity.
