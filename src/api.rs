@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::RETRY_AFTER;
-use http::{Request, Response, StatusCode};
+use http::{HeaderMap, Request, Response, StatusCode};
 use http_body_util::BodyExt;
 use kube::core::Status;
 
@@ -35,14 +35,16 @@ pub async fn send(
     if response.status().is_success() {
         return Ok(response);
     }
-    let retry_after = response.headers().get(RETRY_AFTER);
     Err(ApiError::Refused {
         code: response.status(),
         status: serde_json::from_slice(response.body()).unwrap_or_default(),
-        retry_after: retry_after
-            .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
-            .map(Duration::from_secs),
+        retry_after: retry_after(response.headers()),
     })
+}
+
+/// The pause that an answer asks for, if it gives one in seconds.
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)
 }
 
 /// Reads the body of a successful call.

@@ -11,20 +11,25 @@ pub(super) const KEY: &str =
     r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 pub(super) const VALUE: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
 
+/// Holds a map's schema to what Kubernetes allows in labels.
+pub(super) fn as_labels(map: &mut schemars::Schema) {
+    let keys = serde_json::json!({
+        "rule": format!("self.all(key, key.matches('{KEY}'))"),
+        "message": "every key must be a label key, such as pool or example.com/pool",
+    });
+    let values = serde_json::json!({"type": "string", "pattern": VALUE});
+    map.insert("maxProperties".into(), 64.into());
+    map.insert("additionalProperties".into(), values);
+    map.insert("x-kubernetes-validations".into(), [keys].into());
+}
+
 /// Selects by labels. An empty selector selects everything.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
     /// Labels that must all be present, with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(extend(
-        "maxProperties" = 64,
-        "additionalProperties" = {"type": "string", "pattern": VALUE},
-        "x-kubernetes-validations" = [{
-            "rule": format!("self.all(key, key.matches('{KEY}'))"),
-            "message": "every key must be a label key, such as pool or example.com/pool",
-        }],
-    ))]
+    #[schemars(transform = as_labels)]
     pub match_labels: BTreeMap<String, String>,
 
     /// Requirements that must all hold.

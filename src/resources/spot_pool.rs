@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Span;
-use super::selector::{KEY, VALUE};
+use super::selector::{KEY, VALUE, as_labels};
 
 const QUANTITY: &str = r"^[0-9]{1,15}(\.[0-9]{1,3})?(m|k|[MGTP]|[KMGTP]i)?$";
 
@@ -74,14 +74,7 @@ pub struct SpotPoolSpec {
 
     /// Told to the autoscaler, and put on the pool's Nodes.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    #[schemars(extend(
-        "maxProperties" = 64,
-        "additionalProperties" = {"type": "string", "pattern": VALUE},
-        "x-kubernetes-validations" = [{
-            "rule": format!("self.all(key, key.matches('{KEY}'))"),
-            "message": "every key must be a label key, such as pool or example.com/pool",
-        }],
-    ))]
+    #[schemars(transform = as_labels)]
     pub labels: BTreeMap<String, String>,
 
     /// Told to the autoscaler, and put on the pool's Nodes.

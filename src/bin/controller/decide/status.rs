@@ -6,6 +6,7 @@ use lastcall::fleet::target::Refusal;
 use lastcall::resources::{MachineRef, Phase, Reason, RetirementStatus};
 
 use super::clock::earliest;
+use super::conditions::number;
 use super::course::{self, Course};
 use super::departure::Departure;
 use super::{World, holds};
@@ -123,7 +124,7 @@ fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut
     status.machine_deleted_at = status.machine_deleted_at.or(deleted_at);
     if let Some(pods) = departure.pods {
         status.pods = world.term.inherited_fates(record).plus(&pods.fates);
-        status.pods.remaining = pods.remaining().count().try_into().unwrap_or(i32::MAX);
+        status.pods.remaining = number(pods.remaining().count());
         status.drained_at =
             departure.is_empty().then(|| status.drained_at.unwrap_or(pods.last_left_at));
     }

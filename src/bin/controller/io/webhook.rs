@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use http::StatusCode;
-use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::header::CONTENT_TYPE;
+use lastcall::api;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::registry::Registry;
@@ -123,8 +124,7 @@ impl Courier {
 fn wait_asked(reply: &Response) -> Option<Duration> {
     let may_pass = reply.status().is_server_error()
         || matches!(reply.status(), StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT);
-    let seconds = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-    may_pass.then(|| Duration::from_secs(seconds.unwrap_or(0)).min(STALE_AFTER))
+    may_pass.then(|| api::retry_after(reply.headers()).unwrap_or_default().min(STALE_AFTER))
 }
 
 fn read_url(file: &Path) -> anyhow::Result<Url> {
