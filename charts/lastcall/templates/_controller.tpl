@@ -26,16 +26,6 @@ nodeAffinity:
 {{- end }}
 {{- end }}
 
-{{/* Ends the pod's only container, and goes on with the pod. */}}
-{{- define "lastcall.managementVolume" -}}
-{{- with .Values.controller.managementCluster.secretName }}
-    volumeMounts:
-      - {name: management-cluster, mountPath: /management-cluster, readOnly: true}
-volumes:
-  - {name: management-cluster, secret: {secretName: {{ quote . }}}}
-{{- end }}
-{{- end }}
-
 {{/* Takes (list $ VERBS). Rights in a management cluster are granted there. */}}
 {{- define "lastcall.machineRules" -}}
 {{- $controller := (first .).Values.controller }}
@@ -49,22 +39,6 @@ volumes:
 {{- end }}
 {{- if has $controller.machineApi (list "auto" "karpenter") }}
 - {apiGroups: [karpenter.sh], resources: [nodeclaims], verbs: [{{ last . }}]}
-{{- end }}
-{{- end }}
-{{- end }}
-
-{{/* For SpotPools, and for Retirements that shrink. */}}
-{{- define "lastcall.poolRules" -}}
-{{- $controller := .Values.controller }}
-{{- if and .Values.features.spotPools (not $controller.managementCluster.secretName) }}
-{{- if has $controller.machineApi (list "auto" "cluster-api") }}
-- {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments], verbs: [list, watch, patch]}
-- apiGroups: [infrastructure.cluster.x-k8s.io]
-  resources: [awsmachinetemplates, azuremachinetemplates, gcpmachinetemplates]
-  verbs: [get]
-{{- end }}
-{{- if has $controller.machineApi (list "auto" "openshift") }}
-- {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [list, watch, patch]}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -65,5 +65,10 @@ spec:
           env: {{- toYaml . | nindent 12 }}
           {{- end }}
           resources: {{- toYaml .Values.controller.resources | nindent 12 }}
-      {{- include "lastcall.managementVolume" . | nindent 6 }}
+      {{- with .Values.controller.managementCluster.secretName }}
+          volumeMounts:
+            - {name: management-cluster, mountPath: /management-cluster, readOnly: true}
+      volumes:
+        - {name: management-cluster, secret: {secretName: {{ quote . }}}}
+      {{- end }}
 {{- end }}

@@ -1,3 +1,4 @@
+{{- $controller := .Values.controller -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -17,7 +18,18 @@ rules:
   {{- end }}
   {{- end }}
   {{- include "lastcall.machineRules" (list $ "list, watch, patch, delete") | nindent 2 }}
-  {{- include "lastcall.poolRules" $ | nindent 2 }}
+  {{- /* For SpotPools, and for Retirements that shrink. */}}
+  {{- if and .Values.features.spotPools (not $controller.managementCluster.secretName) }}
+  {{- if has $controller.machineApi (list "auto" "cluster-api") }}
+  - {apiGroups: [cluster.x-k8s.io], resources: [machinesets, machinedeployments], verbs: [list, watch, patch]}
+  - apiGroups: [infrastructure.cluster.x-k8s.io]
+    resources: [awsmachinetemplates, azuremachinetemplates, gcpmachinetemplates]
+    verbs: [get]
+  {{- end }}
+  {{- if has $controller.machineApi (list "auto" "openshift") }}
+  - {apiGroups: [machine.openshift.io], resources: [machinesets], verbs: [list, watch, patch]}
+  {{- end }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
