@@ -4,7 +4,7 @@ use http::StatusCode;
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use crate::harness::{Api, Cluster, LASTCALL, MachineApi, Process, eventually, node};
+use crate::harness::{Api, Cluster, LASTCALL, MachineApi, Process, eventually, is_stopping, node};
 
 #[tokio::test]
 async fn a_kubelet_writes_only_its_own_node_and_is_audited() {
@@ -34,7 +34,7 @@ async fn each_machine_api_accepts_our_objects_and_holds_their_deletion() {
             assert!(spot.machine["status"].to_string().contains(&format!("\"n{index}\"")));
 
             cluster.delete(&spot.machine).await;
-            assert!(cluster.get(&spot.machine).await["metadata"]["deletionTimestamp"].is_string());
+            assert!(is_stopping(&cluster.get(&spot.machine).await));
         }
     }
 }

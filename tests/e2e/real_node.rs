@@ -11,8 +11,8 @@ use lastcall::notice::{Notice, TERMINATING};
 use serde_json::{Value, json};
 
 use crate::harness::{
-    CHECKOUT, Cluster, MachineApi, Mock, NAMESPACE, Process, Spot, condition, eventually, named,
-    tool,
+    CHECKOUT, Cluster, MachineApi, Mock, NAMESPACE, Process, Spot, condition, deployment,
+    eventually, named, tool,
 };
 
 const NODE: &str = "n1";
@@ -67,10 +67,8 @@ impl RealNode {
             "controller": {"replicas": 1},
         });
         cluster.install_chart(values).await;
-        let controller =
-            named("apps/v1", "Deployment", &format!("{NAMESPACE}/lastcall-controller"));
         let no_pod_network = json!({"spec": {"template": {"spec": {"hostNetwork": true}}}});
-        cluster.patch(&controller, no_pod_network).await;
+        cluster.patch(&deployment(), no_pod_network).await;
 
         let scheduling = cluster.start_scheduling().await;
         let real = Self { _node: node, _scheduling: scheduling, cluster, mock, spot };
@@ -104,8 +102,7 @@ impl RealNode {
 
         mock.raise(json!({"warning": "30s"})).await;
 
-        eventually("the Machine's deletion", async || cluster.is_deleted(&spot.machine).await)
-            .await;
+        cluster.deleted(&spot.machine).await;
         eventually("the workload to end", async || cluster.find(&workload).await.is_none()).await;
 
         let terminating = condition(&cluster.get(&spot.node).await, TERMINATING).unwrap();

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::relay::{Link, interpose};
 use super::*;
-use crate::harness::{NAMESPACE, pod};
+use crate::harness::agent_pod;
 
 #[tokio::test]
 async fn after_it_is_ready_the_agents_next_request_is_the_write_of_a_notice() {
@@ -85,8 +85,6 @@ async fn the_charts_rights_suffice_and_a_rotated_token_is_picked_up() {
     let (cluster, mock) = (Cluster::start().await, Mock::start(Cloud::Aws).await);
     cluster.install_chart(json!({})).await;
     let node = cluster.create(&node("n1", Cloud::Aws)).await;
-    let mut pod = pod(&format!("{NAMESPACE}/agent"), "n1");
-    pod["spec"]["serviceAccountName"] = "lastcall-agent".into();
     let token = cluster.write_file("expired");
     let kubeconfig = cluster.kubeconfig_for(json!({"tokenFile": token}));
     let machine = Machine { cluster, node, kubeconfig, mock };
@@ -94,7 +92,7 @@ async fn the_charts_rights_suffice_and_a_rotated_token_is_picked_up() {
     let agent = machine.start();
     agent.logged("renew the token").await;
 
-    let pod = machine.cluster.create(&pod).await;
+    let pod = machine.cluster.create(&agent_pod("n1", true)).await;
     fs::write(&token, machine.cluster.pod_token(&pod).await).unwrap();
     machine.marked("spot-terminate").await;
     machine.mock.clear("notice").await;

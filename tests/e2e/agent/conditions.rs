@@ -12,7 +12,7 @@ async fn an_erased_mark_is_put_back_and_a_postponed_deadline_is_not_followed() {
 
     machine.mock.raise(json!({"warning": "1h"})).await;
     machine.mock.asked("instance-action", 3).await;
-    machine.erase_mark().await;
+    machine.cluster.unmark(&machine.node).await;
     assert_eq!(machine.marked("spot-terminate").await, first);
     assert_eq!(count_logged(&agent, "heard a notice"), 1);
 }

@@ -79,12 +79,7 @@ impl Machine {
 
     async fn set_mark(&self, message: &str) {
         let mark = json!({"type": TERMINATING, "status": "True", "message": message});
-        self.cluster.patch_status(&self.node, json!({"conditions": [mark]})).await;
-    }
-
-    async fn erase_mark(&self) {
-        let erase = json!({"type": TERMINATING, "$patch": "delete"});
-        self.cluster.patch_status(&self.node, json!({"conditions": [erase]})).await;
+        self.cluster.set_condition(&self.node, mark).await;
     }
 
     fn user(&self) -> String {

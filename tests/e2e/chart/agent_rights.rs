@@ -5,7 +5,9 @@ use lastcall::api::ApiError;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Cluster, MachineApi, NAMESPACE, condition, eventually, named, pod};
+use crate::harness::{
+    Api, Cluster, MachineApi, NAMESPACE, agent_pod, condition, eventually, named, pod,
+};
 
 fn set(kind: &str) -> Value {
     json!({"status": {"conditions": [{"type": kind, "status": "True", "reason": "Test"}]}})
@@ -29,9 +31,7 @@ async fn an_agents_token_writes_two_conditions_on_its_own_node_and_nothing_else(
     let own = cluster.add(pool.spot("own", Cloud::Aws)).await;
     let other = cluster.add(pool.spot("other", Cloud::Aws)).await;
     let workload = cluster.create(&pod("default/workload", "own")).await;
-    let mut agent_pod = pod(&format!("{NAMESPACE}/agent"), "own");
-    agent_pod["spec"]["serviceAccountName"] = "lastcall-agent".into();
-    let agent_pod = cluster.create(&agent_pod).await;
+    let agent_pod = cluster.create(&agent_pod("own", true)).await;
     let agent = Api::connect(&cluster.pod_kubeconfig(&agent_pod).await).await;
     let write_status = async |node, patch| agent.try_patch(node, "/status", patch).await;
 

@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{
-    CHECKOUT, Cluster, MachineApi, NAMESPACE, controller, eventually, name, named, pod, try_render,
+    CHECKOUT, Cluster, MachineApi, NAMESPACE, controller, custom, daemon_set, deployment,
+    eventually, is_cordoned, is_hooked, name, named, try_render, workload,
 };
 
-const HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
 const CRD: &str = "CustomResourceDefinition";
 
 #[tokio::test]
@@ -22,10 +22,7 @@ async fn an_uninstall_lifts_the_hook_uncordons_the_survivor_and_leaves_only_the_
 
     // A pod that cannot be evicted keeps the hook on its Machine.
     let doomed = cluster.add(pool.spot("doomed", Cloud::Aws)).await;
-    let mut budget = named("policy/v1", "PodDisruptionBudget", "default/all");
-    budget["spec"] = json!({"minAvailable": 1, "selector": {}});
-    cluster.create(&budget).await;
-    cluster.create(&pod("default/guarded", "doomed")).await;
+    cluster.protect(&cluster.create(&workload(&doomed, "guarded", 30)).await).await;
     cluster.mark(&doomed.node, 3600).await;
     cluster.deleted(&doomed.machine).await;
 
@@ -33,7 +30,7 @@ async fn an_uninstall_lifts_the_hook_uncordons_the_survivor_and_leaves_only_the_
     let mut held = pool.spot("held", Cloud::Aws);
     held.node["metadata"]["annotations"]["lastcall.dev/do-not-disrupt"] = "true".into();
     let held = cluster.add(held).await;
-    let order = cluster.create(&retirement("held", json!({"nodeName": "held"}))).await;
+    let order = cluster.create(&custom("Retirement", "held", json!({"nodeName": "held"}))).await;
     for node in [&doomed.node, &held.node] {
         cluster.until(node, "to be cordoned", is_cordoned).await;
     }
@@ -42,7 +39,7 @@ async fn an_uninstall_lifts_the_hook_uncordons_the_survivor_and_leaves_only_the_
     let cordoned_by_hand = cluster.add(cordoned_by_hand).await;
 
     let kubelet = async {
-        cluster.deleted(&named("apps/v1", "Deployment", "lastcall/lastcall-controller")).await;
+        cluster.deleted(&deployment()).await;
         running.terminate().await;
         assert!(is_hooked(&cluster.get(&doomed.machine).await));
         assert!(is_cordoned(&cluster.get(&held.node).await));
@@ -84,7 +81,7 @@ async fn an_upgrade_brings_new_crds_and_fields_and_keeps_the_objects() {
     assert_eq!(cluster.find(&health_checks).await, None);
     let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
     let spec = json!({"nodeName": "n1", "notBefore": "2999-01-01T00:00:00Z", "force": true});
-    let order = retirement("later", spec);
+    let order = custom("Retirement", "later", spec);
     let order =
         eventually("the CRD to be served", async || cluster.try_create(&order).await.ok()).await;
     assert_eq!(order["spec"].get("force"), None);
@@ -97,9 +94,8 @@ async fn an_upgrade_brings_new_crds_and_fields_and_keeps_the_objects() {
         cluster.patch(&order, json!({"spec": {"force": true}})).await["spec"]["force"] == true
     })
     .await;
-    for (kind, workload) in [("DaemonSet", "agent"), ("Deployment", "controller")] {
-        let workload = named("apps/v1", kind, &format!("{NAMESPACE}/lastcall-{workload}"));
-        let pod = &cluster.get(&workload).await["spec"]["template"]["spec"];
+    for program in [daemon_set(), deployment()] {
+        let pod = &cluster.get(&program).await["spec"]["template"]["spec"];
         assert_eq!(pod["containers"][0]["image"], concat!("lastcall:", env!("CARGO_PKG_VERSION")));
     }
     // It would not start without the rights that came with the upgrade.
@@ -130,18 +126,4 @@ fn chart_without_health_checks_and_force() -> TempDir {
     crd.pointer_mut(fields).unwrap().as_object_mut().unwrap().remove("force").unwrap();
     fs::write(file, crd.to_string()).unwrap();
     chart
-}
-
-fn retirement(name: &str, spec: Value) -> Value {
-    let mut retirement = named("lastcall.dev/v1alpha1", "Retirement", name);
-    retirement["spec"] = spec;
-    retirement
-}
-
-fn is_cordoned(node: &Value) -> bool {
-    node["spec"]["unschedulable"] == true
-}
-
-fn is_hooked(machine: &Value) -> bool {
-    machine["metadata"]["annotations"].get(HOOK).is_some()
 }

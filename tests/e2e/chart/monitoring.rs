@@ -1,14 +1,12 @@
 //! The chart's PodMonitors, alerts and dashboard, against what the programs really export.
 
-use std::fs;
-
 use jiff::Timestamp;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    CHECKOUT, Cluster, MachineApi, Mock, Pool, Process, Prometheus, agent, controller, in_seconds,
-    name, node, pod, try_render,
+    Cluster, MachineApi, Mock, Pool, Process, Prometheus, agent, controller, in_seconds, name,
+    node, pod, read, try_render,
 };
 
 const COUNTERS: &str = r#"{__name__=~"lastcall_.*_total"}"#;
@@ -73,7 +71,6 @@ async fn prometheus_sees_one_preemption_once_and_can_answer_the_whole_dashboard(
 
 #[tokio::test]
 async fn each_alert_has_a_promtool_test_and_says_what_to_do() {
-    let read = |file| fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap();
     let (tests, page) = (read("tests/alerts/alerts.yaml"), read("docs/monitoring.md"));
     let monitoring = monitoring().await;
     let names: Vec<_> =

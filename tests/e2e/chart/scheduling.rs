@@ -3,7 +3,7 @@
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use crate::harness::{Cluster, NAMESPACE, eventually, named, node};
+use crate::harness::{Cluster, daemon_set, eventually, node};
 
 const SPOT_LABELS: [(&str, &str); 8] = [
     ("machine.openshift.io/terminate-on-preemption", "true"),
@@ -75,9 +75,8 @@ async fn agents_land_on_every_linux_spot_node_and_controllers_on_two_others() {
 
     assert_eq!(nodes_of(&cluster, "agent", spot_nodes.len()).await, spot_nodes);
     assert_eq!(nodes_of(&cluster, "controller", 2).await, ["on-demand", "unlabelled"]);
-    let agents = named("apps/v1", "DaemonSet", &format!("{NAMESPACE}/lastcall-agent"));
     eventually("the DaemonSet to want no other node", async || {
-        cluster.get(&agents).await["status"]["desiredNumberScheduled"] == spot_nodes.len()
+        cluster.get(&daemon_set()).await["status"]["desiredNumberScheduled"] == spot_nodes.len()
     })
     .await;
 }

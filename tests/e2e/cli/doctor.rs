@@ -5,9 +5,11 @@ use std::path::PathBuf;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::{agent_pod, elected, run, user_of, workload};
+use super::users::user_of;
+use super::{add_pod, elected, run};
 use crate::harness::{
-    Cluster, MachineApi, NAMESPACE, Pool, Process, Spot, condition, eventually, in_seconds, named,
+    Cluster, MachineApi, Pool, Process, Spot, agent_pod, annotate, condition, daemon_set,
+    deployment, eventually, in_seconds, lease, named,
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -46,19 +48,15 @@ impl Patient {
         .await
     }
 
-    async fn set_args(&self, kind: &str, program: &str, args: &[&str]) {
-        let object = named("apps/v1", kind, &format!("{NAMESPACE}/lastcall-{program}"));
-        let mut spec = self.cluster.get(&object).await["spec"].take();
+    async fn set_args(&self, program: Value, args: &[&str]) {
+        let mut spec = self.cluster.get(&program).await["spec"].take();
         spec["template"]["spec"]["containers"][0]["args"] = json!(args);
-        self.cluster.patch(&object, json!({"spec": spec})).await;
+        self.cluster.patch(&program, json!({"spec": spec})).await;
     }
 
     async fn set_ready_replicas(&self, ready: u32) {
-        let deployment =
-            named("apps/v1", "Deployment", &format!("{NAMESPACE}/lastcall-controller"));
-        self.cluster
-            .patch_status(&deployment, json!({"replicas": 2, "readyReplicas": ready}))
-            .await;
+        let status = json!({"replicas": 2, "readyReplicas": ready});
+        self.cluster.patch_status(&deployment(), status).await;
     }
 }
 
@@ -84,7 +82,7 @@ async fn doctor_passes_a_sound_cluster_and_names_each_fault() {
 
 async fn a_sound_cluster_passes(patient: &Patient) {
     patient.add("sound", Cloud::Aws, Some(true)).await;
-    workload(&patient.cluster, "quick", "sound", 120, false).await;
+    add_pod(&patient.cluster, "quick", "sound", 120).await;
     patient.set_ready_replicas(2).await;
     elected(&patient.cluster).await;
     let texts = ["1 of 1 spot nodes have a ready agent", "leads", "0 problems, 0 warnings"];
@@ -93,19 +91,19 @@ async fn a_sound_cluster_passes(patient: &Patient) {
 
 async fn pods_that_would_suffer_are_warnings(patient: &Patient) {
     patient.add("brief", Cloud::Gcp, Some(true)).await;
-    workload(&patient.cluster, "slow", "brief", 120, false).await;
-    workload(&patient.cluster, "lone", "brief", 30, true).await;
+    add_pod(&patient.cluster, "slow", "brief", 120).await;
+    patient.cluster.protect(&add_pod(&patient.cluster, "lone", "brief", 30).await).await;
     let slow = patient.finds("warning", "pods", "less time").await;
     assert_eq!(slow, json!(["Pod default/slow asks for 2m, and the notice is 30s"]));
     let held = patient.finds("warning", "pods", "hold pods").await;
     assert_eq!(held, json!(["PodDisruptionBudget default/lone"]));
     run(&patient.user, &["doctor"]).await.expect(0, &["0 problems, 2 warnings"]);
 
-    patient.set_args("DaemonSet", "agent", &["--gcp-notice-duration=120s"]).await;
+    patient.set_args(daemon_set(), &["--gcp-notice-duration=120s"]).await;
     patient.finds("ok", "pods", "3 pods").await;
-    patient.set_args("DaemonSet", "agent", &["--listen=off"]).await;
+    patient.set_args(daemon_set(), &["--listen=off"]).await;
     patient.finds("warning", "agents", "no readiness probe").await;
-    patient.set_args("DaemonSet", "agent", &[]).await;
+    patient.set_args(daemon_set(), &[]).await;
 }
 
 async fn uncovered_nodes_are_named(patient: &Patient) {
@@ -121,12 +119,7 @@ async fn refusals_come_with_their_reasons(patient: &Patient) {
     let cases = [
         ("orphan", json!({"metadata": {"ownerReferences": null}}), "problem", "no owner"),
         ("stranger", json!({"spec": {"providerID": "aws:///z/other"}}), "problem", "both match"),
-        (
-            "kept",
-            json!({"metadata": {"annotations": {"lastcall.dev/skip": ""}}}),
-            "warning",
-            "skip",
-        ),
+        ("kept", annotate("lastcall.dev/skip", ""), "warning", "skip"),
     ];
     for (name, change, level, reason) in cases {
         let spot = patient.add(name, Cloud::Aws, Some(true)).await;
@@ -174,7 +167,7 @@ async fn a_weakened_policy_is_noticed(patient: &Patient) {
 
     cluster.delete(&named(RBAC, "ClusterRoleBinding", "lastcall-agent")).await;
     patient.finds("problem", "policy", "lack the right").await;
-    patient.set_args("DaemonSet", "agent", &["--kubeconfig=/kubelet.conf"]).await;
+    patient.set_args(daemon_set(), &["--kubeconfig=/kubelet.conf"]).await;
     patient.finds("ok", "policy", "kubelet's credentials").await;
 }
 
@@ -187,17 +180,16 @@ async fn a_controller_that_would_not_act_is_noticed(patient: &Patient, mut contr
             None
         );
     };
-    patient.set_args("Deployment", "controller", &["--dry-run"]).await;
+    patient.set_args(deployment(), &["--dry-run"]).await;
     patient.finds("problem", "controller", "dry run").await;
     drill_is_refused("in a dry run").await;
-    patient.set_args("Deployment", "controller", &[]).await;
+    patient.set_args(deployment(), &[]).await;
 
     controller.terminate().await;
     patient.finds("problem", "controller", "No replica leads").await;
-    let lease = named("coordination.k8s.io/v1", "Lease", &format!("{NAMESPACE}/lastcall"));
     let abandoned =
         json!({"holderIdentity": "dead", "renewTime": format!("{:.6}", in_seconds(-60))});
-    cluster.patch(&lease, json!({"spec": abandoned})).await;
+    cluster.patch(&lease(), json!({"spec": abandoned})).await;
     drill_is_refused("no controller leads").await;
     for (ready, level) in [(1, "warning"), (0, "problem")] {
         patient.set_ready_replicas(ready).await;
@@ -213,10 +205,10 @@ async fn a_controller_that_would_not_act_is_noticed(patient: &Patient, mut contr
 async fn a_management_cluster_needs_its_own_kubeconfig(patient: &Patient) {
     let settings = |name| ["--machine-kubeconfig=/secret", "--cluster-name", name];
     let args = ["doctor", "--machine-kubeconfig", patient.user.to_str().unwrap()];
-    patient.set_args("Deployment", "controller", &settings("workload")).await;
+    patient.set_args(deployment(), &settings("workload")).await;
     patient.finds("problem", "machines", "pass --machine-kubeconfig").await;
     run(&patient.user, &args).await.expect(3, &["would have their Machine deleted"]);
-    patient.set_args("Deployment", "controller", &settings("another")).await;
+    patient.set_args(deployment(), &settings("another")).await;
     run(&patient.user, &args).await.expect(3, &["no Machine refers"]).lacks("Machine deleted");
 }
 

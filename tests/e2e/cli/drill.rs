@@ -4,11 +4,11 @@ use std::fs::File;
 use std::io::Write;
 
 use rustix::fs::{CWD, Mode, mkfifoat};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stage::Stage;
-use super::{Ran, agent_pod, finish, printed, run, start, workload};
-use crate::harness::{LASTCALL, Process, Spot, condition, name};
+use super::{Ran, add_pod, finish, printed, run, start};
+use crate::harness::{LASTCALL, Process, Spot, agent_pod, annotate, condition, is_cordoned, name};
 
 /// Does `meanwhile` while the question stands, and then answers it.
 async fn answer(stage: &Stage, node: &str, meanwhile: impl Future, text: &str) -> Ran {
@@ -36,9 +36,10 @@ async fn a_drill_goes_as_planned_and_tells_what_became_of_each_pod() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot("drilled", |_| {}).await;
     stage.create(&agent_pod("drilled", true)).await;
-    let web = workload(&stage, "drilled-web", "drilled", 2, false).await;
-    let batch = workload(&stage, "drilled-batch", "drilled", 600, false).await;
-    let db = workload(&stage, "drilled-db", "drilled", 600, true).await;
+    let web = add_pod(&stage, "drilled-web", "drilled", 2).await;
+    let batch = add_pod(&stage, "drilled-batch", "drilled", 600).await;
+    let db = add_pod(&stage, "drilled-db", "drilled", 600).await;
+    stage.protect(&db).await;
 
     let command = start(&stage.cast.driller, &["drill", "drilled", "--yes", "--notice=16s"]);
     tokio::join!(
@@ -71,7 +72,7 @@ async fn a_drill_goes_as_planned_and_tells_what_became_of_each_pod() {
 async fn a_pod_that_outstays_the_deadline_fails_the_drill() {
     let stage = Stage::shared().await;
     stage.add_spot("outstayed", |_| {}).await;
-    workload(&stage, "stubborn", "outstayed", 30, false).await;
+    add_pod(&stage, "stubborn", "outstayed", 30).await;
     let ran = run(&stage.cast.driller, &["drill", "outstayed", "-y", "--notice=5s"]).await;
     ran.expect(3, &["still there", "1 pod had not stopped by the deadline"]);
 }
@@ -83,9 +84,7 @@ async fn a_refused_machine_fails_the_drill_and_its_node_comes_back() {
     let spot = spot.await;
     let ran = run(&stage.cast.driller, &["drill", "orphan", "-y", "--notice=5s"]).await;
     ran.expect(3, &["No Machine is deleted (its Machine has no owner", "but not deleted"]);
-    let is_back = |node: &serde_json::Value| {
-        node["spec"]["unschedulable"] != true && condition(node, "Terminating").is_none()
-    };
+    let is_back = |node: &Value| !is_cordoned(node) && condition(node, "Terminating").is_none();
     stage.until(&spot.node, "to be as it was", is_back).await;
     assert!(is_untouched(&stage, &spot).await);
 }
@@ -132,7 +131,7 @@ async fn protected_nodes_get_no_drill() {
 #[tokio::test]
 async fn a_confirmation_holds_only_for_the_plan_that_was_shown() {
     let stage = Stage::shared().await;
-    let pause = |value| json!({"metadata": {"annotations": {"cluster.x-k8s.io/paused": value}}});
+    let pause = |value: Option<&str>| annotate("cluster.x-k8s.io/paused", value);
     let spot = stage.add_spot("unpaused", |_| {}).await;
     stage.patch(&spot.machine, pause(Some(""))).await;
     let ran = answer(&stage, "unpaused", stage.patch(&spot.machine, pause(None)), "unpaused").await;
@@ -149,7 +148,7 @@ async fn a_confirmation_holds_only_for_the_plan_that_was_shown() {
 async fn a_real_notice_ends_the_drill() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot("overtaken", |_| {}).await;
-    workload(&stage, "overtaken", "overtaken", 30, false).await;
+    add_pod(&stage, "overtaken", "overtaken", 30).await;
     let command = start(&stage.cast.driller, &["drill", "overtaken", "--yes"]);
     printed(&command, "is stopping").await;
     stage.mark(&spot.node, 120).await;

@@ -5,8 +5,11 @@ use std::path::PathBuf;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::{finish, printed, run, start, user_with_role, user_with_rules};
-use crate::harness::{Cluster, MachineApi, Pool, Spot, in_seconds, name, named, pod, time};
+use super::users::{user_with_role, user_with_rules};
+use super::{finish, printed, run, start};
+use crate::harness::{
+    Cluster, MachineApi, Pool, Spot, custom, in_seconds, is_cordoned, name, pod, time,
+};
 
 struct Scene {
     cluster: Cluster,
@@ -111,7 +114,7 @@ async fn deleting_a_waiting_retirement_cancels_it(scene: &Scene) {
     assert!(time(&order["spec"]["deadline"]) > in_seconds(3000));
     scene.cluster.delete(&order).await;
     finish(command).await.expect(3, &["held: Withdrawn. Its Retirement was deleted"]);
-    scene.cluster.until(&spot.node, "uncordoned", |it| it["spec"]["unschedulable"] != true).await;
+    scene.cluster.until(&spot.node, "to be uncordoned", |it| !is_cordoned(it)).await;
     assert!(!scene.cluster.is_deleted(&spot.machine).await);
 }
 
@@ -120,10 +123,8 @@ async fn an_order_takes_over_from_a_waiting_nomination(scene: &Scene) {
     let mut job = pod("default/long-job", "aging");
     job["metadata"]["annotations"] = json!({"lastcall.dev/do-not-disrupt": "true"});
     let job = scene.cluster.create(&job).await;
-    let mut policy = named("lastcall.dev/v1alpha1", "RetirementPolicy", "aging");
-    policy["spec"] =
-        json!({"nodeSelector": {"matchLabels": {"case": "aging"}}, "expireAfter": "1s"});
-    scene.cluster.create(&policy).await;
+    let spec = json!({"nodeSelector": {"matchLabels": {"case": "aging"}}, "expireAfter": "1s"});
+    scene.cluster.create(&custom("RetirementPolicy", "aging", spec)).await;
     scene.cluster.retirement(&spot.node, "Waiting", name(&job)).await;
 
     let command = start(&scene.user, &["retire", "aging", "--force", "--wait"]);

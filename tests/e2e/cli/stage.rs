@@ -7,7 +7,8 @@ use lastcall::cloud::Cloud;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::{elected, user_of};
+use super::elected;
+use super::users::user_of;
 use crate::harness::{Cluster, MachineApi, Pool, Process, Spot};
 
 pub struct Stage {

@@ -5,8 +5,8 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::stage::Stage;
-use super::{agent_pod, finish, lastcall, printed, run, start, workload};
-use crate::harness::{Process, eventually, named, node, time};
+use super::{add_pod, finish, lastcall, printed, run, start};
+use crate::harness::{Process, advisory, agent_pod, custom, eventually, node, time};
 
 fn row<'a>(report: &'a Value, table: &str, key: &str, name: &str) -> &'a Value {
     report[table].as_array().unwrap().iter().find(|row| row[key] == name).unwrap_or(&Value::Null)
@@ -26,7 +26,7 @@ async fn status_shows_agents_notices_and_retirements() {
         stage.add_spot("rebooted", |it| it.node["status"]["nodeInfo"]["bootID"] = "second".into());
     stage.mark(&rebooted.await.node, 120).await;
     let taken = stage.add_spot("taken", |_| {}).await;
-    workload(&stage, "lingering", "taken", 30, false).await;
+    add_pod(&stage, "lingering", "taken", 30).await;
     let deadline = stage.mark(&taken.node, 119).await;
     stage.retirement(&taken.node, "Draining", "1 pod").await;
 
@@ -41,11 +41,14 @@ async fn status_shows_agents_notices_and_retirements() {
     run(&stage.cast.viewer, &["status"]).await.squeezed().expect(0, &rows).lacks("on-demand");
 
     let report = run(&stage.cast.viewer, &["status", "-o", "json"]).await.json();
-    let notice = json!({"event": "spot-terminate", "deadline": deadline});
-    assert_eq!(
-        *row(&report, "nodes", "name", "taken"),
-        json!({"name": "taken", "cloud": "aws", "agent": "Missing", "notice": notice, "advisory": null})
-    );
+    let expected = json!({
+        "name": "taken",
+        "cloud": "aws",
+        "agent": "Missing",
+        "notice": {"event": "spot-terminate", "deadline": deadline},
+        "advisory": null,
+    });
+    assert_eq!(*row(&report, "nodes", "name", "taken"), expected);
     assert_eq!(row(&report, "retirements", "node", "taken")["phase"], "Draining");
     assert!(time(&report["now"]) < deadline);
 }
@@ -62,9 +65,7 @@ async fn watch_prints_each_change_until_it_is_interrupted() {
     shows("agent", "Missing").await;
     stage.create(&agent_pod("watched", true)).await;
     shows("agent", "Ready").await;
-    let message = "cloud=aws event=rebalance";
-    let risk = json!({"type": "InterruptionRisk", "status": "True", "message": message});
-    stage.set_condition(&spot.node, risk).await;
+    stage.set_condition(&spot.node, advisory(0)).await;
     shows("advisory", "rebalance").await;
     stage.mark(&spot.node, 120).await;
     printed(&command, r#""node":"watched","reason":"Preempted""#).await;
@@ -76,9 +77,8 @@ async fn watch_prints_each_change_until_it_is_interrupted() {
 #[tokio::test]
 async fn text_from_the_cluster_cannot_command_the_terminal() {
     let stage = Stage::shared().await;
-    let mut order = named("lastcall.dev/v1alpha1", "Retirement", "hostile");
-    order["spec"] = json!({"nodeName": "a\u{1b}[2Jb\u{9b}c\u{202e}d"});
-    stage.create(&order).await;
+    let spec = json!({"nodeName": "a\u{1b}[2Jb\u{9b}c\u{202e}d"});
+    stage.create(&custom("Retirement", "hostile", spec)).await;
     for format in ["text", "json"] {
         let mut command = lastcall(&stage.cast.viewer, &["status", "-o", format]);
         // Or else escape sequences are stripped along with the colours.

@@ -2,21 +2,53 @@
 
 use std::time::Duration;
 
+use http::Method;
 use jiff::Timestamp;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::stage::{
-    EXCLUSION, Stage, TERMINATION_TIMESTAMP, grace_given, is_cordoned, is_hooked, is_stopping,
-    workload,
+use super::stage::{EXCLUSION, Stage, TERMINATION_TIMESTAMP};
+use crate::harness::{
+    CONTROLLER, Cluster, MachineApi, Spot, condition, eventually, grace_given, is_cordoned,
+    is_hooked, is_stopping, killed_at, name, named, pod, terminating, time, workload,
 };
-use crate::harness::{Cluster, MachineApi, condition, eventually, name, named, terminating, time};
 
 const CAPI: MachineApi = MachineApi::ClusterApi;
+const SKIP_VOLUMES: &str = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
 
-/// When its grace runs out.
-fn killed_at(pod: &Value) -> Timestamp {
-    time(&pod["metadata"]["deletionTimestamp"])
+/// The controller's accepted writes to objects that have the node's name in theirs, as
+/// `verb resource` or `verb resource/subresource`.
+fn writes_about(cluster: &Cluster, spot: &Spot) -> Vec<String> {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let describe = |write: &Value| {
+        let object = &write["objectRef"];
+        let resource = format!("{}/{}", text(&object["resource"]), text(&object["subresource"]));
+        format!("{} {}", text(&write["verb"]), resource.trim_end_matches('/'))
+    };
+    let mut writes = cluster.writes_by(CONTROLLER);
+    writes.retain(|write| {
+        text(&write["objectRef"]["name"]).contains(name(&spot.node))
+            && write["responseStatus"]["code"].as_u64() < Some(300)
+    });
+    writes.iter().map(describe).collect()
+}
+
+/// Stands in for the machine API's own drain: it honours hooks, and otherwise evicts at once,
+/// with their full grace, the pods that are not stopping yet.
+async fn drain_as_the_machine_api(cluster: &Cluster, spot: &Spot, pods: &[&Value]) {
+    eventually("the machine API's drain to start", async || {
+        let machine = cluster.get(&spot.machine).await;
+        is_stopping(&machine) && !is_hooked(&machine)
+    })
+    .await;
+    for pod in pods {
+        if cluster.is_deleted(pod).await {
+            continue;
+        }
+        let path = format!("/api/v1/namespaces/default/pods/{}/eviction", name(pod));
+        let eviction = named("policy/v1", "Eviction", &format!("default/{}", name(pod)));
+        let _ = cluster.try_call(Method::POST, &path, &eviction).await;
+    }
 }
 
 async fn long_and_protected_pods_stop_in_time(stage: &Stage, api: MachineApi) {
@@ -38,7 +70,7 @@ async fn long_and_protected_pods_stop_in_time(stage: &Stage, api: MachineApi) {
         stage.until(&protected, "to be stopping", is_stopping).await;
     };
     let pods = [&short, &long, &protected, &held];
-    tokio::join!(stage.drain_as_the_machine_api(&spot, &pods), ours);
+    tokio::join!(drain_as_the_machine_api(stage, &spot, &pods), ours);
 
     let (long, protected) =
         (stage.finish_stopping(&long).await, stage.finish_stopping(&protected).await);
@@ -80,19 +112,19 @@ async fn the_hook_comes_first_then_the_deletion_the_cordon_the_eviction_and_the_
     stage.finish_stopping(&pod).await;
     stage.retirement(&spot.node, "Done", "").await;
 
-    let writes = stage.writes_about(&spot);
+    let writes = writes_about(&stage, &spot);
     assert_eq!(writes[..3], ["patch machines", "delete machines", "patch nodes"]);
     let place = |write: &str| writes.iter().position(|it| it == write).unwrap();
     assert!(place("create pods/eviction") < place("patch retirements/status"), "{writes:?}");
     assert_eq!(stage.get(&spot.node).await["metadata"]["labels"][EXCLUSION], "true");
 
     // Any other list of a node's pods costs the API server a pass over all pods in etcd.
-    let mut lists = stage.requests_by(crate::harness::CONTROLLER);
+    let mut lists = stage.requests_by(CONTROLLER);
     lists.retain(|it| it["verb"] == "list" && it["requestURI"].to_string().contains("order-"));
     let query = lists[0]["requestURI"].to_string();
     assert!(query.contains("resourceVersion=0") && !query.contains("limit"), "{query}");
 
-    let requests = stage.writes_by(crate::harness::CONTROLLER);
+    let requests = stage.writes_by(CONTROLLER);
     let body = |verb: &str, object: &Value| {
         let is_it = |it: &&Value| it["verb"] == verb && it["objectRef"]["name"] == name(object);
         requests.iter().find(is_it).unwrap()["requestObject"].clone()
@@ -113,7 +145,13 @@ async fn pods_that_belong_to_the_node_stay_and_late_ones_go() {
     let spot = stage.add_spot(CAPI, "kinds").await;
     let [mut daemon, mut mirror, mut finished] =
         ["daemon", "mirror", "finished"].map(|role| workload(&spot, role, 30));
-    daemon["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "csi", "uid": "1", "controller": true}]);
+    daemon["metadata"]["ownerReferences"] = json!([{
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "name": "csi",
+        "uid": "1",
+        "controller": true,
+    }]);
     mirror["metadata"]["annotations"] = json!({"kubernetes.io/config.mirror": "hash"});
     mirror["spec"]["automountServiceAccountToken"] = false.into();
     finished["status"] = json!({"phase": "Succeeded"});
@@ -123,7 +161,8 @@ async fn pods_that_belong_to_the_node_stay_and_late_ones_go() {
     stage.mark(&spot.node, 120).await;
     stage.retirement(&spot.node, "Done", "").await;
 
-    let late = stage.create(&json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "default", "name": "late"}, "spec": workload(&spot, "late", 30)["spec"]})).await;
+    // With no status: it may be evicted before one could be written.
+    let late = stage.try_create(&workload(&spot, "late", 30)).await.unwrap();
     stage.finish_stopping(&late).await;
     for pod in [&daemon, &mirror, &finished] {
         assert!(!stage.is_deleted(pod).await, "{}", name(pod));
@@ -134,7 +173,7 @@ async fn pods_that_belong_to_the_node_stay_and_late_ones_go() {
 async fn the_controllers_own_pod_goes_last() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot(CAPI, "own").await;
-    let own = stage.create(&crate::harness::pod("lastcall/the-controller", name(&spot.node))).await;
+    let own = stage.create(&pod("lastcall/the-controller", name(&spot.node))).await;
     let protected = stage.create(&workload(&spot, "protected", 30)).await;
     let budget = stage.protect(&protected).await;
     stage.mark(&spot.node, 600).await;
@@ -172,13 +211,7 @@ async fn after_the_deadline_no_machine_api_waits_for_a_dead_node() {
         assert_eq!(retirement["status"]["pods"]["remaining"], 2);
     };
     tokio::join!(
-        run(
-            CAPI,
-            &[
-                "machine.cluster.x-k8s.io/exclude-node-draining",
-                "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach"
-            ]
-        ),
+        run(CAPI, &["machine.cluster.x-k8s.io/exclude-node-draining", SKIP_VOLUMES]),
         run(MachineApi::OpenShift, &["machine.openshift.io/exclude-node-draining"]),
         run(MachineApi::Karpenter, &[TERMINATION_TIMESTAMP]),
     );
@@ -189,14 +222,17 @@ async fn the_machine_api_waits_for_a_volume_until_the_deadline_and_no_longer() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot(CAPI, "volume").await;
     let mut attachment = named("storage.k8s.io/v1", "VolumeAttachment", "stays");
-    attachment["spec"] = json!({"attacher": "csi", "nodeName": name(&spot.node), "source": {"persistentVolumeName": "data"}});
+    attachment["spec"] = json!({
+        "attacher": "csi",
+        "nodeName": name(&spot.node),
+        "source": {"persistentVolumeName": "data"},
+    });
     stage.create(&attachment).await;
     let pod = stage.create(&workload(&spot, "database", 2)).await;
     let deadline = stage.mark(&spot.node, 8).await;
     stage.finish_stopping(&pod).await;
 
-    let skip = "machine.cluster.x-k8s.io/exclude-wait-for-node-volume-detach";
-    let skips = |machine: &Value| machine["metadata"]["annotations"][skip].is_string();
+    let skips = |machine: &Value| machine["metadata"]["annotations"][SKIP_VOLUMES].is_string();
     stage.until(&spot.machine, "to skip the wait for volumes", skips).await;
     assert!(Timestamp::now() >= deadline);
     // Its kubelet still reports, so the volume may still be written to.
@@ -231,7 +267,7 @@ async fn a_machine_that_was_deleting_already_gets_no_hook_and_others_hooks_stay(
     let pod = stage.create(&workload(&deleting, "web", 600)).await;
     stage.mark(&deleting.node, 120).await;
     assert!(grace_given(&stage.finish_stopping(&pod).await) <= 117);
-    assert!(!stage.writes_about(&deleting).contains(&"patch machines".into()));
+    assert!(!writes_about(&stage, &deleting).contains(&"patch machines".into()));
 
     let theirs = json!({"preDrain": [{"name": "backup", "owner": "others"}]});
     let mut spot = stage.spot(MachineApi::OpenShift, "their-hook");
@@ -242,7 +278,7 @@ async fn a_machine_that_was_deleting_already_gets_no_hook_and_others_hooks_stay(
         .until(&spot.machine, "to be deleting, unhooked", |it| is_stopping(it) && !is_hooked(it))
         .await;
     assert_eq!(machine["spec"]["lifecycleHooks"], theirs);
-    assert_eq!(stage.writes_about(&spot)[..2], ["patch machines", "delete machines"]);
+    assert_eq!(writes_about(&stage, &spot)[..2], ["patch machines", "delete machines"]);
 }
 
 #[tokio::test]

@@ -3,9 +3,10 @@
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use super::stage::{APIS, Stage, is_cordoned, is_hooked, is_stopping, workload};
+use super::stage::Stage;
 use crate::harness::{
-    Cluster, MachineApi, Mock, Pool, Process, agent, condition, controller, eventually, name,
+    Cluster, MachineApi, Mock, Pool, Process, agent, condition, controller, eventually,
+    is_cordoned, is_hooked, is_stopping, name, workload,
 };
 
 async fn notice_deletes_one_machine(
@@ -40,7 +41,7 @@ async fn notice_deletes_one_machine(
 #[tokio::test]
 async fn each_clouds_notice_deletes_one_machine_on_each_machine_api() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let runs = Cloud::ALL
             .map(|cloud| notice_deletes_one_machine(&stage, stage.pool(api), cloud, json!({})));
         futures::future::join_all(runs).await;
@@ -102,7 +103,7 @@ async fn an_old_cluster_api_works_and_a_condition_from_before_the_start_counts()
 #[tokio::test]
 async fn a_machine_that_gets_its_node_reference_later_is_deleted_then() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let mut spot = stage.spot(api, "late-reference");
         let status = spot.machine.as_object_mut().unwrap().remove("status").unwrap();
         let spot = stage.add(spot).await;

@@ -5,8 +5,10 @@ use std::time::Duration;
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use super::stage::{APIS, is_cordoned, is_hooked, workload};
-use crate::harness::{Cluster, Fault, NAMESPACE, Process, Proxy, controller, eventually};
+use crate::harness::{
+    Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, grace_given, is_cordoned,
+    is_hooked, workload,
+};
 
 const SEED: u64 = 4;
 
@@ -15,7 +17,7 @@ async fn every_marked_machine_ends_deleted_and_drained_and_no_other_is_touched()
     let cluster = Cluster::start().await;
     cluster.install_chart(json!({})).await;
     let (mut marked, mut bystanders) = (Vec::new(), Vec::new());
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let pool = cluster.install(api).await;
         for index in 0..6 {
             let spot = cluster
@@ -31,8 +33,7 @@ async fn every_marked_machine_ends_deleted_and_drained_and_no_other_is_touched()
 
     let mut random = fastrand::Rng::with_seed(SEED);
     let mut weather = random.fork();
-    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
-    let proxy = Proxy::start(&cluster, &account, move |_| match weather.usize(..20) {
+    let proxy = Proxy::start(&cluster, move |_| match weather.usize(..20) {
         0 => Fault::Drop,
         1 => Fault::LoseAnswer,
         2 => Fault::Throttle,
@@ -63,7 +64,7 @@ async fn every_marked_machine_ends_deleted_and_drained_and_no_other_is_touched()
     for (spot, pods) in &marked {
         cluster.deleted(&spot.machine).await;
         for pod in pods {
-            assert!(super::stage::grace_given(&cluster.finish_stopping(pod).await) < 300);
+            assert!(grace_given(&cluster.finish_stopping(pod).await) < 300);
         }
     }
     for (spot, _) in &marked {

@@ -3,8 +3,10 @@
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::stage::{APIS, custom, is_cordoned, is_hooked, recipes, workload};
-use crate::harness::{Cluster, MachineApi, Pool, Spot, condition, in_seconds, name};
+use crate::harness::{
+    Cluster, MachineApi, Pool, Spot, condition, custom, eventually, in_seconds, is_cordoned,
+    is_hooked, name, recipes, workload,
+};
 
 async fn in_group(
     cluster: &Cluster,
@@ -51,7 +53,8 @@ async fn healthy_nodes(cluster: &Cluster, pool: &Pool, group: &str, count: usize
 async fn each_kind_of_broken_machine_is_replaced_on_each_machine_api() {
     let cluster = Cluster::start().await;
     cluster.install_chart(json!({})).await;
-    let pools = futures::future::join_all(APIS.map(|api| cluster.install(api))).await;
+    let pools =
+        futures::future::join_all(MachineApi::CURRENT.map(|api| cluster.install(api))).await;
     let _controller = cluster.start_controller(&["--max-retiring=100%"]).await;
     let mut healthy = Vec::new();
     for pool in &pools {
@@ -137,8 +140,7 @@ async fn what_must_not_be_repaired_is_not() {
     for spot in [&control_plane, &ownerless, &skipped] {
         set_ready(&cluster, spot, "Unknown", 3600).await;
     }
-    let recipe =
-        recipes("retirement.md").into_iter().find(|it| it["kind"] == "HealthCheck").unwrap();
+    let recipe = recipes("retirement.md", "HealthCheck").remove(0);
     let recipe = cluster.create(&recipe).await;
     let _controller = cluster.start_controller(&[]).await;
 
@@ -176,7 +178,7 @@ async fn what_must_not_be_repaired_is_not() {
     // With the recovery over, one repair goes ahead. The other waits for its slot, and recovers.
     let brief = json!([{"type": "Ready", "status": "Unknown", "timeout": "1s"}]);
     cluster.patch(&recipe, json!({"spec": {"unhealthyConditions": brief}})).await;
-    let repaired = crate::harness::eventually("one repair", async || {
+    let repaired = eventually("one repair", async || {
         let (one, two) = (
             cluster.is_deleted(&healthy[1].machine).await,
             cluster.is_deleted(&healthy[2].machine).await,

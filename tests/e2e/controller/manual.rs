@@ -3,8 +3,10 @@
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::stage::{custom, is_cordoned, is_hooked, recipes, workload};
-use crate::harness::{Cluster, MachineApi, Spot, in_seconds, name};
+use crate::harness::{
+    Cluster, MachineApi, Spot, annotate, custom, in_seconds, is_cordoned, is_hooked, name, recipes,
+    workload,
+};
 
 #[tokio::test]
 async fn an_order_does_what_it_says_to_the_machine_it_meant() {
@@ -16,12 +18,7 @@ async fn an_order_does_what_it_says_to_the_machine_it_meant() {
         cluster.create(&custom("Retirement", name(&spot.node), spec)).await
     };
     let hold = async |spot: &Spot| {
-        cluster
-            .patch(
-                &spot.node,
-                json!({"metadata": {"annotations": {"lastcall.dev/do-not-disrupt": "true"}}}),
-            )
-            .await
+        cluster.patch(&spot.node, annotate("lastcall.dev/do-not-disrupt", "true")).await
     };
 
     let deleting_it_while_it_waits_cancels_it = async {
@@ -97,8 +94,7 @@ async fn an_order_does_what_it_says_to_the_machine_it_meant() {
         let unreadable = cluster.create(&custom("Retirement", "unreadable", spec)).await;
         assert!(cluster.event(&unreadable, "Unreadable").await.contains("its spec"));
 
-        let recipe =
-            recipes("retirement.md").into_iter().find(|it| it["kind"] == "Retirement").unwrap();
+        let recipe = recipes("retirement.md", "Retirement").remove(0);
         let spot =
             cluster.add(pool.spot(recipe["spec"]["nodeName"].as_str().unwrap(), Cloud::Aws)).await;
         cluster.create(&recipe).await;

@@ -5,8 +5,10 @@ use std::time::Duration;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::stage::{APIS, custom, grace_given, is_cordoned, workload};
-use crate::harness::{Cluster, MachineApi, Pool, Spot, condition, eventually, in_seconds, time};
+use crate::harness::{
+    Cluster, MachineApi, Pool, Spot, advisory, condition, custom, grace_given, in_seconds,
+    is_cordoned, next_second, time, workload,
+};
 
 /// A node that only the policy of its own name selects.
 async fn alone_under(
@@ -32,22 +34,15 @@ fn hold(value: &str) -> Value {
     json!({"lastcall.dev/do-not-disrupt": value})
 }
 
-fn risk(seconds_ago: i64) -> Value {
-    let message = "cloud=aws event=rebalance";
-    json!({"type": "InterruptionRisk", "status": "True", "message": message, "lastTransitionTime": in_seconds(-seconds_ago)})
-}
-
 #[tokio::test]
 async fn expired_nodes_go_oldest_first_within_the_budget_on_each_machine_api() {
     let cluster = Cluster::start().await;
     cluster.install_chart(json!({})).await;
-    let pools = futures::future::join_all(APIS.map(|api| cluster.install(api))).await;
-    let mut spots: Vec<Spot> = Vec::new();
+    let pools =
+        futures::future::join_all(MachineApi::CURRENT.map(|api| cluster.install(api))).await;
+    let mut spots = Vec::new();
     for (pool, name) in pools.iter().zip(["oldest", "middle", "newest"]) {
-        if let Some(last) = spots.last() {
-            let born = time(&last.node["metadata"]["creationTimestamp"]);
-            eventually("the next second", async || in_seconds(0) > born).await;
-        }
+        next_second().await;
         spots.push(cluster.add(pool.spot(name, Cloud::Aws)).await);
     }
     // Someone else's deletion takes the only slot.
@@ -162,21 +157,21 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
     };
     let a_cordon_for_an_advisory_ends_with_it_or_after_an_hour = async {
         let (spot, _) = node("cautious", json!({"onRisk": "Cordon"}), &[]).await;
-        cluster.set_condition(&spot.node, risk(0)).await;
+        cluster.set_condition(&spot.node, advisory(0)).await;
         cluster.until(&spot.node, "to be cordoned", is_cordoned).await;
         cluster
             .set_condition(&spot.node, json!({"type": "InterruptionRisk", "$patch": "delete"}))
             .await;
         cluster.until(&spot.node, "to be uncordoned", |node| !is_cordoned(node)).await;
 
-        cluster.set_condition(&spot.node, risk(3600 - 8)).await;
+        cluster.set_condition(&spot.node, advisory(3600 - 8)).await;
         cluster.until(&spot.node, "to be cordoned again", is_cordoned).await;
         cluster.until(&spot.node, "to be uncordoned again", |node| !is_cordoned(node)).await;
         assert!(!cluster.is_deleted(&spot.machine).await);
     };
     let an_advisory_replaces_a_node_once_it_is_old_enough = async {
         let (spot, _) = node("risky", json!({"onRisk": "Replace", "minLifetime": "6s"}), &[]).await;
-        cluster.set_condition(&spot.node, risk(0)).await;
+        cluster.set_condition(&spot.node, advisory(0)).await;
         let status = &cluster.retirement(&spot.node, "Done", "").await["status"];
         assert_eq!(status["reason"], "AtRisk");
         assert!(
@@ -199,10 +194,9 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
 async fn rotation_stops_for_a_budget_of_zero_and_a_failed_replacement_but_not_for_a_later_order() {
     let (cluster, pool) = Cluster::with_chart(MachineApi::OpenShift, json!({})).await;
     let _controller = cluster.start_controller(&["--max-retiring=100%"]).await;
-    let mut spots: Vec<Spot> = Vec::new();
+    let mut spots = Vec::new();
     for name in ["postponed", "held", "younger", "also-younger"] {
-        let born = in_seconds(0);
-        eventually("the next second", async || in_seconds(0) > born).await;
+        next_second().await;
         spots.push(cluster.add(pool.spot(name, Cloud::Aws)).await);
     }
     let (postponed, held, younger) = (&spots[0], &spots[1], &spots[2]);

@@ -5,8 +5,11 @@ use std::time::Duration;
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use super::stage::{APIS, Stage, is_cordoned, is_stopping, workload};
-use crate::harness::{Cluster, MachineApi, Spot, in_seconds, name, terminating};
+use super::stage::Stage;
+use crate::harness::{
+    Cluster, MachineApi, Spot, advisory, grace_given, in_seconds, is_cordoned, is_stopping, name,
+    terminating, time, workload,
+};
 
 const CAPI: MachineApi = MachineApi::ClusterApi;
 
@@ -55,7 +58,7 @@ async fn the_control_plane_is_left_wholly_alone() {
 #[tokio::test]
 async fn a_machine_annotated_skip_is_left_wholly_alone() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let mut spot = stage.spot(api, "skipped");
         spot.machine["metadata"]["annotations"] = json!({"lastcall.dev/skip": ""});
         is_left_alone(&stage, spot, "lastcall.dev/skip").await;
@@ -65,7 +68,7 @@ async fn a_machine_annotated_skip_is_left_wholly_alone() {
 #[tokio::test]
 async fn a_machine_that_nothing_would_replace_stays() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let mut spot = stage.spot(api, "ownerless");
         // An owner that is neither a controller nor a NodePool replaces nothing.
         spot.machine["metadata"]["ownerReferences"] =
@@ -103,7 +106,7 @@ async fn a_paused_cluster_pauses_its_machines_and_a_missing_one_does_not() {
 #[tokio::test]
 async fn a_node_with_anothers_provider_id_deletes_neither_machine() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let victim = stage.add_spot(api, "victim").await;
         let mut liar = stage.spot(api, "liar");
         liar.node["spec"] = victim.node["spec"].clone();
@@ -123,7 +126,7 @@ async fn a_reference_to_an_earlier_node_of_the_same_name_is_no_match() {
 #[tokio::test]
 async fn a_node_that_two_machines_claim_deletes_neither_until_one_is_leaving() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let spot = stage.spot(api, "claimed-twice");
         let mut twin = spot.machine.clone();
         twin["metadata"]["name"] = format!("twin-{}", name(&twin)).into();
@@ -160,9 +163,8 @@ async fn only_a_standing_true_condition_deletes() {
     condition["status"] = "False".into();
     stage.set_condition(&false_condition.node, condition).await;
 
-    let advisory = stage.add_spot(CAPI, "advisory").await;
-    let risk = json!({"type": "InterruptionRisk", "status": "True", "message": "cloud=aws event=rebalance"});
-    stage.set_condition(&advisory.node, risk).await;
+    let at_risk = stage.add_spot(CAPI, "advisory").await;
+    stage.set_condition(&at_risk.node, advisory(0)).await;
 
     let stale = stage.add_spot(CAPI, "stale").await;
     stage
@@ -172,10 +174,10 @@ async fn only_a_standing_true_condition_deletes() {
         )
         .await;
 
-    assert!(stage.event(&advisory.node, "InterruptionRisk").await.contains("rebalance"));
+    assert!(stage.event(&at_risk.node, "InterruptionRisk").await.contains("rebalance"));
     assert!(stage.event(&stale.node, "StaleNotice").await.contains("booted since"));
     assert_eq!(stage.get(&unfilled).await, unfilled);
-    for spot in [false_condition, advisory, stale] {
+    for spot in [false_condition, at_risk, stale] {
         assert_eq!(stage.get(&spot.machine).await, spot.machine);
         assert!(!is_cordoned(&stage.get(&spot.node).await));
     }
@@ -195,7 +197,7 @@ async fn a_node_with_absurd_times_harms_only_itself() {
 
     stage.finish_stopping(&pod).await;
     let retirement = stage.retirement(&spot.node, "Done", "").await;
-    assert!(crate::harness::time(&retirement["status"]["deadline"]) > in_seconds(3600));
+    assert!(time(&retirement["status"]["deadline"]) > in_seconds(3600));
 }
 
 #[tokio::test]
@@ -213,7 +215,7 @@ async fn a_notice_outlives_its_node_unless_the_machine_registers_again() {
     };
     let (back, gone) = (paused("back").await, paused("gone").await);
     let node = stage.create(&stage.spot(MachineApi::ClusterApi, "back").node).await;
-    let pod = stage.create(&super::stage::workload(&back, "web", 60)).await;
+    let pod = stage.create(&workload(&back, "web", 60)).await;
     for spot in [&back, &gone] {
         stage.patch(&spot.machine, json!({"metadata": {"annotations": null}})).await;
     }
@@ -221,5 +223,5 @@ async fn a_notice_outlives_its_node_unless_the_machine_registers_again() {
     assert!(!stage.is_deleted(&back.machine).await);
 
     stage.mark(&node, 120).await;
-    assert_eq!(super::stage::grace_given(&stage.finish_stopping(&pod).await), 60);
+    assert_eq!(grace_given(&stage.finish_stopping(&pod).await), 60);
 }

@@ -8,9 +8,9 @@ use lastcall::cloud::Cloud;
 use rustix::process::Signal;
 use serde_json::json;
 
-use super::stage::{is_cordoned, is_hooked, workload};
 use crate::harness::{
-    CONTROLLER, Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, controller, eventually,
+    CONTROLLER, Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, is_cordoned,
+    is_hooked, lease, workload,
 };
 
 const PREEMPTIONS: &str =
@@ -57,9 +57,7 @@ async fn a_dead_leader_delays_no_deletion_and_its_successor_finishes_its_drain()
     assert_eq!(second.metric(PREEMPTIONS).await, Some(1.0));
 
     assert!(second.terminate().await.success());
-    let lease = cluster
-        .get(&crate::harness::named("coordination.k8s.io/v1", "Lease", "lastcall/lastcall"))
-        .await;
+    let lease = cluster.get(&lease()).await;
     assert!(lease["spec"]["holderIdentity"].is_null(), "{lease}");
 }
 
@@ -68,8 +66,7 @@ async fn a_leader_whose_renewal_is_late_pauses_and_then_goes_on_without_new_list
     let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
     let is_cut_off = Arc::new(AtomicBool::new(false));
     let switch = is_cut_off.clone();
-    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
-    let proxy = Proxy::start(&cluster, &account, move |request| {
+    let proxy = Proxy::start(&cluster, move |request| {
         if request.contains("/leases") && switch.load(Relaxed) { Fault::Drop } else { Fault::None }
     })
     .await;

@@ -3,8 +3,9 @@
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use super::stage::{custom, workload};
-use crate::harness::{CONTROLLER, Cluster, MachineApi, NAMESPACE, Process, controller, named};
+use crate::harness::{
+    CONTROLLER, Cluster, MachineApi, Process, controller, custom, deployment, workload,
+};
 
 /// The one error that it ends with.
 async fn last_words(command: &mut std::process::Command) -> String {
@@ -49,9 +50,7 @@ async fn a_bad_kubeconfig_a_missing_api_or_a_missing_right_gets_one_clear_messag
         "{message}"
     );
 
-    let deployment = cluster
-        .get(&named("apps/v1", "Deployment", &format!("{NAMESPACE}/lastcall-controller")))
-        .await;
+    let deployment = cluster.get(&deployment()).await;
     let args = &deployment["spec"]["template"]["spec"]["containers"][0]["args"];
     assert!(args.as_array().unwrap().contains(&json!("--disable=health-checks")), "{args}");
     let without_health = async |api| {

@@ -7,8 +7,9 @@ use futures::{StreamExt, stream};
 use lastcall::cloud::Cloud;
 use serde_json::json;
 
-use super::stage::workload;
-use crate::harness::{Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, Spot, controller};
+use crate::harness::{
+    Cluster, Fault, MachineApi, Process, Proxy, Spot, controller, eventually, workload,
+};
 
 const PODS_PER_NODE: usize = 20;
 const STUCK: &str = "stuck";
@@ -29,8 +30,7 @@ async fn storm(nodes: usize) {
     let stuck = populate(&cluster, pool.spot(STUCK, Cloud::Aws)).await;
 
     let mut random = fastrand::Rng::with_seed(20);
-    let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
-    let proxy = Proxy::start(&cluster, &account, move |request| match request {
+    let proxy = Proxy::start(&cluster, move |request| match request {
         _ if request.ends_with(&format!("{STUCK}/eviction")) => {
             Fault::Delay(Duration::from_hours(1))
         }
@@ -58,7 +58,7 @@ async fn storm(nodes: usize) {
     };
     while evicted() < nodes * PODS_PER_NODE {
         let before = evicted();
-        crate::harness::eventually("more evictions", async || {
+        eventually("more evictions", async || {
             tokio::time::sleep(Duration::from_millis(500)).await;
             evicted() > before
         })

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::stage::{
-    APIS, CAPI_HOOK, EXCLUSION, Stage, TERMINATION_TIMESTAMP, is_cordoned, is_hooked, workload,
+use super::stage::{EXCLUSION, Stage, TERMINATION_TIMESTAMP};
+use crate::harness::{
+    CAPI_HOOK, MachineApi, Spot, annotate, condition, in_seconds, is_cordoned, is_hooked,
+    terminating, workload,
 };
-use crate::harness::{MachineApi, Spot, condition, in_seconds, terminating};
 
 /// Its Machine has no owner, so it is drained and not deleted.
 async fn survivor(stage: &Stage, name: &str, alter: impl FnOnce(&mut Value)) -> Spot {
@@ -79,7 +80,7 @@ async fn a_machine_that_comes_back_loses_our_cordon_and_taint_and_no_other() {
 #[tokio::test]
 async fn a_node_whose_machine_is_deleting_stays_cordoned_and_loses_the_hook() {
     let stage = Stage::shared().await;
-    for api in APIS {
+    for api in MachineApi::CURRENT {
         let spot = stage.add_spot(api, "too-late").await;
         let protected = stage.create(&workload(&spot, "protected", 30)).await;
         stage.protect(&protected).await;
@@ -102,7 +103,7 @@ async fn a_node_whose_machine_is_deleting_stays_cordoned_and_loses_the_hook() {
 async fn a_hook_that_a_crash_left_behind_is_lifted() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot(MachineApi::ClusterApi, "left-hook").await;
-    stage.patch(&spot.machine, json!({"metadata": {"annotations": {CAPI_HOOK: "lastcall"}}})).await;
+    stage.patch(&spot.machine, annotate(CAPI_HOOK, "lastcall")).await;
     stage.until(&spot.machine, "to lose the hook", |machine| !is_hooked(machine)).await;
     assert!(!stage.is_deleted(&spot.machine).await);
 }

@@ -2,7 +2,8 @@
 
 use serde_json::json;
 
-use super::stage::{Stage, custom, recipes};
+use super::stage::Stage;
+use crate::harness::{MachineApi, custom, recipes};
 
 #[tokio::test]
 async fn bad_values_and_contradictions_are_refused_by_name() {
@@ -80,9 +81,8 @@ async fn bad_values_and_contradictions_are_refused_by_name() {
 #[tokio::test]
 async fn the_rotation_recipe_is_accepted_and_read() {
     let stage = Stage::shared().await;
-    let recipe =
-        recipes("retirement.md").into_iter().find(|it| it["kind"] == "RetirementPolicy").unwrap();
-    let mut spot = stage.spot(crate::harness::MachineApi::ClusterApi, "rotated");
+    let recipe = recipes("retirement.md", "RetirementPolicy").remove(0);
+    let mut spot = stage.spot(MachineApi::ClusterApi, "rotated");
     spot.node["metadata"]["labels"]["pool"] = "workers".into();
     stage.add(spot).await;
     let policy = stage.create(&recipe).await;

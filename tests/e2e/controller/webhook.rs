@@ -19,8 +19,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::stage::workload;
-use crate::harness::{Cluster, MachineApi, Process, eventually};
+use crate::harness::{Cluster, MachineApi, Process, eventually, workload};
 
 const SECRET: &str = "/hooks/s3cret";
 const HANG: u16 = 0;

@@ -9,7 +9,7 @@ use lastcall::api::{self, ApiError};
 use lastcall::kubeconfig;
 use serde_json::{Value, json};
 
-use super::objects::{name, named};
+use super::objects::{is_stopping, name, named};
 use super::wait::PATIENCE;
 
 /// One user's connection to the API server. It belongs to the runtime that made it.
@@ -104,7 +104,7 @@ impl Api {
 
     /// Whether the object's deletion has begun, or is over.
     pub async fn is_deleted(&self, object: &Value) -> bool {
-        self.find(object).await.is_none_or(|now| now["metadata"]["deletionTimestamp"].is_string())
+        self.find(object).await.is_none_or(|now| is_stopping(&now))
     }
 
     /// Any request. A `body` of `null` is none.

@@ -7,12 +7,29 @@ use serde_json::Value;
 use tokio::process::Command;
 
 use super::wait::PATIENCE;
-use super::{CHECKOUT, Cluster, tool};
+use super::{CHECKOUT, Cluster, MachineApi, Pool, named, tool};
 
 /// Where the release `lastcall` goes. Its accounts are `lastcall-agent` and `lastcall-controller`.
 pub const NAMESPACE: &str = "lastcall";
 
+/// The address of the agents' DaemonSet.
+pub fn daemon_set() -> Value {
+    named("apps/v1", "DaemonSet", &format!("{NAMESPACE}/lastcall-agent"))
+}
+
+/// The address of the controller's Deployment.
+pub fn deployment() -> Value {
+    named("apps/v1", "Deployment", &format!("{NAMESPACE}/lastcall-controller"))
+}
+
 impl Cluster {
+    /// A cluster of this test's own, with a machine API and the chart.
+    pub async fn with_chart(api: MachineApi, values: Value) -> (Self, Pool) {
+        let cluster = Self::start().await;
+        let (pool, ()) = tokio::join!(cluster.install(api), cluster.install_chart(values));
+        (cluster, pool)
+    }
+
     /// Installs the chart, or upgrades it to these values.
     pub async fn install_chart(&self, values: Value) {
         self.ensure_namespace(NAMESPACE).await;

@@ -1,11 +1,12 @@
-//! Stands in for a kubelet: runs the chart's pods as plain processes.
+//! Stands in for a kubelet: runs the chart's pods as plain processes, and ends those that stop.
 
 use std::net::Ipv4Addr;
 use std::process::Command;
 
+use http::Method;
 use serde_json::{Value, json};
 
-use super::{Cluster, NAMESPACE, Process, eventually, name};
+use super::{Cluster, NAMESPACE, Process, eventually, is_stopping, name};
 
 /// So that a program can have its usual port, whatever else runs on this machine.
 pub fn own_loopback_address() -> Ipv4Addr {
@@ -39,5 +40,16 @@ impl Cluster {
         let status = json!({"phase": "Running", "podIP": ip, "conditions": [ready]});
         self.patch_status(pod, status).await;
         process
+    }
+
+    /// Does what a kubelet does once a stopping pod's containers have ended, and returns the pod
+    /// as it was while it stopped.
+    pub async fn finish_stopping(&self, pod: &Value) -> Value {
+        let stopping = self.until(pod, "to be stopping", is_stopping).await;
+        let namespace = pod["metadata"]["namespace"].as_str().unwrap();
+        let path =
+            format!("/api/v1/namespaces/{namespace}/pods/{}?gracePeriodSeconds=0", name(pod));
+        self.try_call(Method::DELETE, &path, &Value::Null).await.unwrap();
+        stopping
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{CHECKOUT, Cluster, condition, eventually, name, named, node};
 
+pub const CAPI_HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
 const CLUSTER: &str = "workload";
 const POOL: &str = "spot";
 
@@ -21,6 +22,9 @@ pub enum MachineApi {
 }
 
 impl MachineApi {
+    /// Each project's newest, which can share a cluster.
+    pub const CURRENT: [Self; 3] = [Self::ClusterApi, Self::OpenShift, Self::Karpenter];
+
     pub fn api_version(self) -> &'static str {
         match self {
             Self::ClusterApi => "cluster.x-k8s.io/v1beta2",
@@ -80,12 +84,14 @@ impl MachineApi {
         let infrastructure = match self {
             Self::ClusterApi => json!({"apiGroup": group, "kind": "LabMachine", "name": name}),
             Self::ClusterApiV1beta1 => {
-                json!({"apiVersion": format!("{group}/v1beta1"), "kind": "LabMachine", "name": name})
+                let version = format!("{group}/v1beta1");
+                json!({"apiVersion": version, "kind": "LabMachine", "name": name})
             }
             Self::OpenShift => return json!({"lifecycleHooks": {}, "providerSpec": {"value": {}}}),
             Self::Karpenter => {
+                let class = json!({"group": "lab.example", "kind": "NodeClass", "name": "default"});
                 return json!({
-                    "nodeClassRef": {"group": "lab.example", "kind": "NodeClass", "name": "default"},
+                    "nodeClassRef": class,
                     "requirements": [
                         {"key": "karpenter.sh/capacity-type", "operator": "In", "values": ["spot"]},
                     ],
@@ -242,6 +248,23 @@ impl Cluster {
         }
         Spot { node, machine: self.create(&machine).await }
     }
+
+    /// Does what a machine API does once the cloud's machine has gone.
+    pub async fn finish_deleting(&self, spot: &Spot) {
+        self.deleted(&spot.machine).await;
+        let release = json!({"metadata": {"finalizers": null}});
+        if self.try_patch(&spot.node, "", release.clone()).await.is_ok() {
+            self.delete(&spot.node).await;
+        }
+        self.patch(&spot.machine, release).await;
+    }
+}
+
+/// Whether lastcall's hook holds back the machine API's own drain.
+pub fn is_hooked(machine: &Value) -> bool {
+    let hooks = machine["spec"]["lifecycleHooks"]["preDrain"].as_array();
+    machine["metadata"]["annotations"][CAPI_HOOK].is_string()
+        || hooks.is_some_and(|hooks| hooks.iter().any(|hook| hook["name"] == "lastcall"))
 }
 
 fn owner_reference(owner: &Value) -> Value {

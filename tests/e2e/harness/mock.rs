@@ -4,8 +4,7 @@ use http::Method;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::wait::PATIENCE;
-use super::{LASTCALL, Process, eventually};
+use super::{LASTCALL, Process, eventually, http_client};
 
 pub struct Mock {
     pub url: String,
@@ -23,10 +22,7 @@ impl Mock {
         let process = Process::start(command.args(["mock", "--cloud", cloud.name()]).args(args));
         let serving = process.logged("serving instance metadata").await;
         let (_, port) = serving["address"].as_str().unwrap().rsplit_once(':').unwrap();
-        lastcall::process::choose_tls_provider();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
-        let client = client.pool_max_idle_per_host(0).build().unwrap();
-        Self { url: format!("http://127.0.0.1:{port}"), client, _process: process }
+        Self { url: format!("http://127.0.0.1:{port}"), client: http_client(), _process: process }
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {

@@ -3,6 +3,7 @@
 mod agent;
 mod api;
 mod audit;
+mod checkout;
 mod cluster;
 mod controller;
 mod credentials;
@@ -10,28 +11,42 @@ mod helm;
 mod kubelet;
 mod machines;
 mod mock;
+mod notices;
 mod objects;
+mod outcomes;
 #[path = "../../../src/bin/ctl/lab/pki.rs"]
 mod pki;
+mod pods;
 mod process;
 mod prometheus;
 mod proxy;
+mod times;
 mod tools;
 mod wait;
 
 pub use self::agent::agent;
 pub use self::api::Api;
+pub use self::checkout::{CHECKOUT, examples, read, recipes};
 pub use self::cluster::Cluster;
-pub use self::controller::{CONTROLLER, controller, in_seconds, terminating, time};
-pub use self::helm::{NAMESPACE, try_render};
-pub use self::machines::{MachineApi, Pool, Spot};
+pub use self::controller::{CONTROLLER, controller, lease};
+pub use self::helm::{NAMESPACE, daemon_set, deployment, try_render};
+pub use self::machines::{CAPI_HOOK, MachineApi, Pool, Spot, is_hooked};
 pub use self::mock::Mock;
-pub use self::objects::{condition, name, named, node, pod};
+pub use self::notices::{advisory, terminating};
+pub use self::objects::{annotate, condition, custom, is_cordoned, is_stopping, name, named, node};
+pub use self::pods::{agent_pod, grace_given, killed_at, pod, workload};
 pub use self::process::Process;
 pub use self::prometheus::Prometheus;
 pub use self::proxy::{Fault, Proxy};
+pub use self::times::{in_seconds, next_second, time};
 pub use self::tools::tool;
 pub use self::wait::eventually;
 
 pub const LASTCALL: &str = env!("CARGO_BIN_EXE_lastcall");
-pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// For servers on loopback. It keeps no connection, since a server may have been replaced.
+fn http_client() -> reqwest::Client {
+    lastcall::process::choose_tls_provider();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(wait::PATIENCE);
+    client.pool_max_idle_per_host(0).build().unwrap()
+}

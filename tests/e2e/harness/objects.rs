@@ -1,4 +1,4 @@
-//! Built-in objects, shaped as a kubelet and a scheduler leave them.
+//! Making objects and reading them, with no cluster.
 
 use jiff::Timestamp;
 use lastcall::cloud::Cloud;
@@ -13,6 +13,18 @@ pub fn named(api_version: &str, kind: &str, name: &str) -> Value {
     json!({"apiVersion": api_version, "kind": kind, "metadata": metadata})
 }
 
+/// One of lastcall's own resources.
+pub fn custom(kind: &str, name: &str, spec: Value) -> Value {
+    let mut object = named("lastcall.dev/v1alpha1", kind, name);
+    object["spec"] = spec;
+    object
+}
+
+/// A patch that sets an annotation, or with `null` removes it.
+pub fn annotate(key: &str, value: impl Into<Value>) -> Value {
+    json!({"metadata": {"annotations": {key: value.into()}}})
+}
+
 pub fn name(object: &Value) -> &str {
     object["metadata"]["name"].as_str().expect("the object has a name")
 }
@@ -20,6 +32,15 @@ pub fn name(object: &Value) -> &str {
 pub fn condition(object: &Value, wanted: &str) -> Option<Value> {
     let conditions = object["status"]["conditions"].as_array()?;
     conditions.iter().find(|condition| condition["type"] == wanted).cloned()
+}
+
+pub fn is_cordoned(node: &Value) -> bool {
+    node["spec"]["unschedulable"] == true
+}
+
+/// Whether the deletion of a Pod or a Machine has begun.
+pub fn is_stopping(object: &Value) -> bool {
+    object["metadata"]["deletionTimestamp"].is_string()
 }
 
 /// A Ready Node. It has no boot id, so that no notice on it is stale until a test gives it one.
@@ -60,13 +81,4 @@ pub fn node(name: &str, cloud: Cloud) -> Value {
             }],
         },
     })
-}
-
-/// A running, ready Pod on `node`. `name` is `namespace/name`.
-pub fn pod(name: &str, node: &str) -> Value {
-    let mut pod = named("v1", "Pod", name);
-    pod["spec"] = json!({"nodeName": node, "containers": [{"name": "main", "image": "workload"}]});
-    pod["status"] =
-        json!({"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]});
-    pod
 }

@@ -7,8 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::eventually;
-use super::wait::PATIENCE;
+use super::{eventually, http_client};
 
 /// Killed when dropped. Its output is printed if the test is failing.
 pub struct Process {
@@ -62,9 +61,7 @@ impl Process {
     pub async fn get(&self, path: &str) -> (u16, String) {
         let serving = self.logged("serving metrics and health").await;
         let url = format!("http://{}{path}", serving["address"].as_str().unwrap());
-        lastcall::process::choose_tls_provider();
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
-        let response = client.build().unwrap().get(url).send().await.unwrap();
+        let response = http_client().get(url).send().await.unwrap();
         (response.status().as_u16(), response.text().await.unwrap())
     }
 

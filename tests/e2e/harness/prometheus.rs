@@ -5,8 +5,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::kubelet::own_loopback_address;
-use super::wait::PATIENCE;
-use super::{Cluster, Process, eventually, name, tool};
+use super::{Cluster, Process, eventually, http_client, name, tool};
 
 pub struct Prometheus {
     address: String,
@@ -30,9 +29,8 @@ impl Prometheus {
         let mut command = Command::new(tool("prometheus").await);
         command.env_clear().current_dir(cluster.folder()).args(["--web.listen-address", &address]);
         command.arg("--config.file").arg(cluster.write_file(&config.to_string()));
-        let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).timeout(PATIENCE);
-        let client = client.build().unwrap();
-        let prometheus = Self { address, client, _process: Process::start(&mut command) };
+        let prometheus =
+            Self { address, client: http_client(), _process: Process::start(&mut command) };
         eventually("Prometheus to be ready", async || {
             prometheus.get("/-/ready").await.is_ok_and(|reply| reply.status().is_success())
         })

@@ -1,6 +1,6 @@
-//! An unreliable way to the API server, on loopback.
+//! An unreliable way from the controller to the API server, on loopback.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -44,18 +44,19 @@ pub struct Proxy {
 }
 
 impl Proxy {
-    /// Passes requests on with the credentials in `kubeconfig`, after asking `choose` about each.
+    /// Passes requests on with the controller's credentials, after asking `choose` about each.
     pub async fn start(
         cluster: &Cluster,
-        kubeconfig: &Path,
+
         choose: impl FnMut(&str) -> Fault + Send + 'static,
     ) -> Self {
-        let client = Api::connect(kubeconfig).await.client;
+        let client = Api::connect(&cluster.controller_kubeconfig().await).await.client;
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap());
         let config = json!({
             "current-context": "proxy",
             "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}],
-            "clusters": [{"name": "proxy", "cluster": {"server": format!("http://{}", listener.local_addr().unwrap())}}],
+            "clusters": [{"name": "proxy", "cluster": {"server": server}}],
         });
         let (passages, choose) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(choose)));
         let log = passages.clone();

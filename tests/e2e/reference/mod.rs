@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use serde_json::Value;
 
-use crate::harness::{CHECKOUT, try_render};
+use crate::harness::{CHECKOUT, examples, read, try_render};
 
 const PREFACE: &str = "\
 # Reference
@@ -32,20 +32,15 @@ async fn the_reference_is_what_the_programs_and_the_chart_say() {
 
 #[tokio::test]
 async fn the_chart_takes_every_example_of_values() {
-    for page in ["install", "monitoring", "migration"] {
-        let text = read(&format!("docs/{page}.md"));
-        let blocks = text.split("```yaml\n# values.yaml\n").skip(1);
-        let examples: Vec<_> = blocks.map(|rest| rest.split("```").next().unwrap()).collect();
+    for page in ["install.md", "monitoring.md", "migration.md"] {
+        let mut examples = examples(page);
+        examples.retain(|yaml| yaml.starts_with("# values.yaml\n"));
         assert!(!examples.is_empty(), "{page} has none");
         for example in examples {
-            let rendered = try_render(&[], serde_saphyr::from_str(example).unwrap()).await;
+            let rendered = try_render(&[], serde_saphyr::from_str(&example).unwrap()).await;
             rendered.unwrap_or_else(|error| panic!("{page}:\n{example}{error}"));
         }
     }
-}
-
-fn read(file: &str) -> String {
-    fs::read_to_string(format!("{CHECKOUT}/{file}")).unwrap()
 }
 
 fn table<const N: usize>(head: [&str; N], rows: &[[String; N]]) -> String {

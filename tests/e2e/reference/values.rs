@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{code, literal, read, table};
+use super::{code, literal, table};
+use crate::harness::read;
 
 pub fn section() -> String {
     let yaml = read("charts/lastcall/values.yaml");

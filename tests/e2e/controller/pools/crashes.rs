@@ -1,19 +1,14 @@
 //! The controller is killed between every two writes.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::fallback::Shortage;
 use super::{Group, cluster_with_both_apis, early};
-use crate::harness::{
-    Cluster, Fault, MachineApi, NAMESPACE, Process, Proxy, controller, eventually,
-};
+use crate::harness::{Cluster, Fault, MachineApi, Process, Proxy, controller, eventually};
 
 #[tokio::test]
 async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
     let cluster = &cluster_with_both_apis().await;
-    let kubeconfig = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
     let group = Group::start(cluster, MachineApi::ClusterApi, "shrink", 3).await;
     let shrink = async {
         let has_ended = |it: &Value| it["status"]["finishedAt"].is_string();
@@ -40,7 +35,7 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
     let mut lives = 0;
     let crash_for_ever = async {
         loop {
-            live_for_one_write(cluster, &kubeconfig).await;
+            live_for_one_write(cluster).await;
             lives += 1;
         }
     };
@@ -56,9 +51,9 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
 }
 
 /// Later writes are lost. By the time that one is tried again, the first has had its effect.
-async fn live_for_one_write(cluster: &Cluster, kubeconfig: &Path) {
+async fn live_for_one_write(cluster: &Cluster) {
     let mut writes = 0;
-    let proxy = Proxy::start(cluster, kubeconfig, move |request| {
+    let proxy = Proxy::start(cluster, move |request| {
         let is_aside =
             ["/leases", "/events", "accessreviews"].iter().any(|it| request.contains(it));
         if request.starts_with("GET") || is_aside {

@@ -4,8 +4,8 @@ use futures::future::join_all;
 use serde_json::{Value, json};
 
 use super::group::{LEDGER, like_spot, owned_by};
-use super::{Group, annotate, reason, shared};
-use crate::harness::{CONTROLLER, Cluster, MachineApi, eventually, name};
+use super::{Group, reason, shared};
+use crate::harness::{CONTROLLER, Cluster, MachineApi, annotate, eventually, name};
 
 /// Its deleted Machines stay, so that any replacement is an early one.
 pub async fn pool(cluster: &Cluster, name: &str, replicas: usize) -> (Group, Value) {

@@ -5,9 +5,10 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::group::reference;
-use super::{APIS, Group, annotate, reason, shared};
-use crate::controller::stage::custom;
-use crate::harness::{Cluster, MachineApi, condition, eventually, name, time};
+use super::{APIS, Group, reason, shared};
+use crate::harness::{
+    Cluster, MachineApi, annotate, condition, custom, eventually, name, next_second, time,
+};
 
 pub struct Shortage {
     pub spot: Group,
@@ -23,10 +24,8 @@ impl Shortage {
             Group::start(cluster, api, &names[0], 0),
             Group::start(cluster, api, &names[1], 1)
         );
-        // Ages are in whole seconds, and the first Machine must be the oldest.
-        let born = time(&cluster.get(&on_demand.machine(1)).await["metadata"]["creationTimestamp"]);
-        eventually("the next second", async || Timestamp::now().as_second() > born.as_second())
-            .await;
+        // The first Machine must be the oldest.
+        next_second().await;
         spot.state().is_sold_out = true;
         spot.scale(3).await;
         terms["targetRef"] = reference(&on_demand.object);
@@ -85,8 +84,7 @@ async fn the_return_waits_for_holds_and_budgets_and_keeps_what_others_have_added
     let shortage = Shortage::begin(&cluster, MachineApi::OpenShift, "held", terms).await;
     let on_demand = &shortage.on_demand;
     shortage.is_covered_by(&cluster, 2).await;
-    let born = time(&cluster.get(&on_demand.machine(2)).await["metadata"]["creationTimestamp"]);
-    eventually("the next second", async || Timestamp::now().as_second() > born.as_second()).await;
+    next_second().await;
     on_demand.scale(3).await;
     shortage.is_covered_by(&cluster, 3).await;
     let node = on_demand.node(3);

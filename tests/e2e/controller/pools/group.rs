@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::stand_in::{StandIn, State};
-use crate::controller::stage::{custom, is_stopping};
-use crate::harness::{Cluster, MachineApi, eventually, name, named};
+use crate::harness::{Cluster, MachineApi, custom, eventually, is_stopping, name, named};
 
 pub const LEDGER: &str = "lastcall.dev/replicas";
 

@@ -4,9 +4,10 @@ use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
 use super::group::{like_spot, reference};
-use super::{Group, annotate, reason, shared};
-use crate::controller::stage::{custom, recipes};
-use crate::harness::{MachineApi, Pool, condition, eventually, name, named};
+use super::{Group, reason, shared};
+use crate::harness::{
+    MachineApi, Pool, annotate, condition, custom, eventually, name, named, recipes,
+};
 
 const AGENT_LABEL: &str = "machine.openshift.io/terminate-on-preemption";
 
@@ -183,7 +184,7 @@ async fn a_target_that_will_not_do_shows_in_the_status() {
 #[tokio::test]
 async fn bad_values_are_refused_by_name_and_the_recipe_works() {
     let cluster = shared().await;
-    let recipe = recipes("spot-pools.md").into_iter().find(|it| it["kind"] == "SpotPool").unwrap();
+    let recipe = recipes("spot-pools.md", "SpotPool").remove(0);
     let target = &recipe["spec"]["targetRef"];
     let taint = json!({"key": "a", "effect": "NoSchedule"});
     for (field, value, complaint) in [

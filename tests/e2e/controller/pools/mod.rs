@@ -39,7 +39,3 @@ async fn reason(cluster: &Cluster, pool: &Value, kind: &str, reason: &str) -> St
     let pool = cluster.until(pool, &format!("to have {kind}: {reason}"), has).await;
     condition(&pool, kind).unwrap()["message"].as_str().unwrap().to_owned()
 }
-
-fn annotate(key: &str, value: impl Into<Value>) -> Value {
-    json!({"metadata": {"annotations": {key: value.into()}}})
-}

@@ -3,8 +3,7 @@
 use serde_json::json;
 
 use super::{Group, reason};
-use crate::controller::stage::custom;
-use crate::harness::{Cluster, MachineApi, name, named};
+use crate::harness::{Cluster, MachineApi, custom, name, named};
 
 #[tokio::test]
 async fn notices_and_orders_need_neither_the_rights_for_pools_nor_their_crd() {

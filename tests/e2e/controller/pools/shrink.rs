@@ -6,9 +6,11 @@ use serde_json::json;
 
 use super::group::{LEDGER, like_spot, owned_by};
 use super::stand_in::is_marked;
-use super::{APIS, Group, annotate, shared};
-use crate::controller::stage::{Stage, custom, grace_given, is_cordoned};
-use crate::harness::{LASTCALL, MachineApi, Process, name, pod};
+use super::{APIS, Group, shared};
+use crate::controller::stage::Stage;
+use crate::harness::{
+    LASTCALL, MachineApi, Process, annotate, custom, grace_given, is_cordoned, name, pod,
+};
 
 #[tokio::test]
 async fn that_very_machine_goes_and_is_not_replaced() {

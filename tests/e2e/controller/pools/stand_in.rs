@@ -8,8 +8,7 @@ use lastcall::api::ApiError;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use crate::controller::stage::{is_hooked, is_stopping};
-use crate::harness::{Cluster, MachineApi, Pool, Spot, name, named};
+use crate::harness::{Cluster, MachineApi, Pool, Spot, is_hooked, is_stopping, name, named};
 
 const PASS_EVERY: Duration = Duration::from_millis(200);
 
