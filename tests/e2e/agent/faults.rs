@@ -6,12 +6,13 @@ use std::net::TcpListener;
 use futures::future::join_all;
 
 use super::*;
+use crate::harness::own_loopback_address;
 
 /// Each with the cause that the log must give.
 fn faults() -> [(Value, &'static str); 8] {
     [
-        (json!({"kind": "reply", "status": 503}), "503"),
-        (json!({"kind": "reply", "status": 401}), "401"),
+        (json!({"kind": "reply", "status": 503}), "answered 503"),
+        (json!({"kind": "reply", "status": 401}), "answered 401"),
         (json!({"kind": "reply", "body": ""}), "empty"),
         (json!({"kind": "redirect"}), "redirects are not followed"),
         (json!({"kind": "reset"}), "no connection"),
@@ -150,6 +151,9 @@ async fn neither_proxy_variables_nor_a_taken_port_stop_the_marking() {
 async fn a_notice_is_marked_when_a_service_that_refused_connections_is_back() {
     on_each_cloud(async |cloud| {
         let mut machine = Machine::new("refused", cloud).await;
+        // On 127.0.0.1, another test could take the port while it is free.
+        let listen = format!("--listen={}:0", own_loopback_address());
+        machine.mock = Mock::start_with(cloud, &[&listen]).await;
         let agent = machine.start_ready().await;
         let listen = machine.mock.url.replace("http://", "--listen=");
         drop(machine.mock);

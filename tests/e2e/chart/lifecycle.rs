@@ -32,7 +32,7 @@ async fn an_uninstall_lifts_the_hook_uncordons_the_survivor_and_leaves_only_the_
     let held = cluster.add(held).await;
     let order = cluster.create(&custom("Retirement", "held", json!({"nodeName": "held"}))).await;
     for node in [&doomed.node, &held.node] {
-        cluster.until(node, "to be cordoned", is_cordoned).await;
+        cluster.cordoned(node).await;
     }
     let mut cordoned_by_hand = pool.spot("cordoned-by-hand", Cloud::Aws);
     cordoned_by_hand.node["spec"]["unschedulable"] = true.into();

@@ -7,9 +7,7 @@ use serde_json::{Value, json};
 
 use super::users::{user_with_role, user_with_rules};
 use super::{finish, printed, run, start};
-use crate::harness::{
-    Cluster, MachineApi, Pool, Spot, custom, in_seconds, is_cordoned, name, pod, time,
-};
+use crate::harness::{Cluster, MachineApi, Pool, Spot, custom, in_seconds, name, pod, time};
 
 struct Scene {
     cluster: Cluster,
@@ -114,7 +112,7 @@ async fn deleting_a_waiting_retirement_cancels_it(scene: &Scene) {
     assert!(time(&order["spec"]["deadline"]) > in_seconds(3000));
     scene.cluster.delete(&order).await;
     finish(command).await.expect(3, &["held: Withdrawn. Its Retirement was deleted"]);
-    scene.cluster.until(&spot.node, "to be uncordoned", |it| !is_cordoned(it)).await;
+    scene.cluster.uncordoned(&spot.node).await;
     assert!(!scene.cluster.is_deleted(&spot.machine).await);
 }
 

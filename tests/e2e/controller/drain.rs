@@ -112,10 +112,14 @@ async fn the_hook_comes_first_then_the_deletion_the_cordon_the_eviction_and_the_
     stage.finish_stopping(&pod).await;
     stage.retirement(&spot.node, "Done", "").await;
 
-    let writes = writes_about(&stage, &spot);
+    let record = "patch retirements/status".to_owned();
+    let writes = eventually("the audit log to catch up", async || {
+        Some(writes_about(&stage, &spot)).filter(|writes| writes.contains(&record))
+    })
+    .await;
     assert_eq!(writes[..3], ["patch machines", "delete machines", "patch nodes"]);
     let place = |write: &str| writes.iter().position(|it| it == write).unwrap();
-    assert!(place("create pods/eviction") < place("patch retirements/status"), "{writes:?}");
+    assert!(place("create pods/eviction") < place(&record), "{writes:?}");
     assert_eq!(stage.get(&spot.node).await["metadata"]["labels"][EXCLUSION], "true");
 
     // Any other list of a node's pods costs the API server a pass over all pods in etcd.

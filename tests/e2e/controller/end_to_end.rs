@@ -139,7 +139,7 @@ async fn a_machine_that_vanishes_at_once_is_recorded_as_deleted() {
 
     let retirement = stage.retirement(&spot.node, "Done", "The Machine is gone").await;
     assert_eq!(retirement["status"]["machineUid"], spot.machine["metadata"]["uid"]);
-    assert!(is_cordoned(&stage.get(&spot.node).await));
+    stage.cordoned(&spot.node).await;
 }
 
 #[tokio::test]
@@ -166,7 +166,7 @@ async fn machines_may_live_in_a_management_cluster() {
 
     management.deleted(&spot.machine).await;
     cluster.finish_stopping(&pod).await;
-    management.until(&spot.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+    management.unhooked(&spot.machine).await;
     assert_eq!(management.get(&namesake).await, namesake);
 }
 

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::harness::{
     Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, grace_given, is_cordoned,
-    is_hooked, workload,
+    workload,
 };
 
 const SEED: u64 = 4;
@@ -68,7 +68,7 @@ async fn every_marked_machine_ends_deleted_and_drained_and_no_other_is_touched()
         }
     }
     for (spot, _) in &marked {
-        cluster.until(&spot.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+        cluster.unhooked(&spot.machine).await;
         cluster.retirement(&spot.node, "Done", "").await;
         assert!(is_cordoned(&cluster.get(&spot.node).await));
     }

@@ -4,8 +4,8 @@ use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
 use crate::harness::{
-    Cluster, MachineApi, Pool, Spot, condition, custom, eventually, in_seconds, is_cordoned,
-    is_hooked, name, recipes, workload,
+    Cluster, MachineApi, Pool, Spot, condition, custom, eventually, in_seconds, is_cordoned, name,
+    recipes, workload,
 };
 
 async fn in_group(
@@ -101,7 +101,7 @@ async fn each_kind_of_broken_machine_is_replaced_on_each_machine_api() {
                 .await
                 .contains("Ready has been Unknown for 5m")
         );
-        cluster.until(&silent.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+        cluster.unhooked(&silent.machine).await;
     };
     futures::future::join_all(pools.iter().map(run)).await;
 

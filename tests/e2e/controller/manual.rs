@@ -26,9 +26,9 @@ async fn an_order_does_what_it_says_to_the_machine_it_meant() {
         hold(&spot).await;
         let retirement = order(&spot, json!({})).await;
         cluster.retirement(&spot.node, "Waiting", "do-not-disrupt on Node cancelled").await;
-        assert!(is_cordoned(&cluster.get(&spot.node).await));
+        cluster.cordoned(&spot.node).await;
         cluster.delete(&retirement).await;
-        cluster.until(&spot.node, "to be uncordoned", |node| !is_cordoned(node)).await;
+        cluster.uncordoned(&spot.node).await;
         assert_eq!(cluster.get(&spot.machine).await, spot.machine);
     };
     let force_overrides_a_hold_and_only_a_deadline_a_budget = async {

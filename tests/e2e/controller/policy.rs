@@ -101,7 +101,8 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
         cluster
             .retirement(&spot.node, "Waiting", &format!("Pod default/job-timed until {until}"))
             .await;
-        assert!(is_cordoned(&cluster.get(&spot.node).await));
+        cluster.cordoned(&spot.node).await;
+        assert!(!cluster.is_deleted(&pods[0]).await);
         cluster.finish_stopping(&pods[0]).await;
         let status = &cluster.retirement(&spot.node, "Done", "").await["status"];
         assert!(time(&status["drainStartedAt"]) >= until);
@@ -150,7 +151,7 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
         )
         .await;
         cluster.retirement(&spot.node, "Waiting", "its pods to finish").await;
-        cluster.until(&spot.node, "to be cordoned", is_cordoned).await;
+        cluster.cordoned(&spot.node).await;
         assert!(!cluster.is_deleted(&pods[0]).await && !cluster.is_deleted(&spot.machine).await);
         cluster.patch_status(&pods[0], json!({"phase": "Succeeded"})).await;
         cluster.deleted(&spot.machine).await;
@@ -158,15 +159,15 @@ async fn holds_cordons_and_advisories_each_end_as_the_policy_says() {
     let a_cordon_for_an_advisory_ends_with_it_or_after_an_hour = async {
         let (spot, _) = node("cautious", json!({"onRisk": "Cordon"}), &[]).await;
         cluster.set_condition(&spot.node, advisory(0)).await;
-        cluster.until(&spot.node, "to be cordoned", is_cordoned).await;
+        cluster.cordoned(&spot.node).await;
         cluster
             .set_condition(&spot.node, json!({"type": "InterruptionRisk", "$patch": "delete"}))
             .await;
-        cluster.until(&spot.node, "to be uncordoned", |node| !is_cordoned(node)).await;
+        cluster.uncordoned(&spot.node).await;
 
         cluster.set_condition(&spot.node, advisory(3600 - 8)).await;
-        cluster.until(&spot.node, "to be cordoned again", is_cordoned).await;
-        cluster.until(&spot.node, "to be uncordoned again", |node| !is_cordoned(node)).await;
+        cluster.cordoned(&spot.node).await;
+        cluster.uncordoned(&spot.node).await;
         assert!(!cluster.is_deleted(&spot.machine).await);
     };
     let an_advisory_replaces_a_node_once_it_is_old_enough = async {
@@ -210,14 +211,16 @@ async fn rotation_stops_for_a_budget_of_zero_and_a_failed_replacement_but_not_fo
 
     cluster.patch(&policy, json!({"spec": {"budget": 0}})).await;
     cluster.retirement(&held.node, "Waiting", "the budget").await;
-    cluster.until(&held.node, "to be uncordoned", |node| !is_cordoned(node)).await;
+    cluster.uncordoned(&held.node).await;
     cluster.patch(&held.node, json!({"metadata": {"annotations": null}})).await;
     cluster.patch(&policy, json!({"spec": {"budget": 1}})).await;
-    cluster.finish_deleting(held).await;
+    cluster.deleted(&held.machine).await;
 
+    // Its replacement fails.
     let mut failed = pool.spot("failed", Cloud::Aws).machine;
     failed["status"] = json!({"phase": "Failed"});
     let failed = cluster.create(&failed).await;
+    cluster.finish_deleting(held).await;
     cluster.retirement(&younger.node, "Waiting", "to get their Nodes").await;
     cluster.patch(&policy, json!({"spec": {"budget": 2}})).await;
     cluster.deleted(&younger.machine).await;

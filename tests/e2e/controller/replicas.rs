@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::harness::{
     CONTROLLER, Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, is_cordoned,
-    is_hooked, lease, workload,
+    lease, workload,
 };
 
 const PREEMPTIONS: &str =
@@ -41,13 +41,13 @@ async fn a_dead_leader_delays_no_deletion_and_its_successor_finishes_its_drain()
     let fresh = cluster.add(pool.spot("fresh", Cloud::Aws)).await;
     cluster.mark(&fresh.node, 600).await;
     cluster.delete(&budget).await;
-    cluster.until(&fresh.node, "to be cordoned", is_cordoned).await;
+    cluster.cordoned(&fresh.node).await;
     let log = second.output();
     let at = |text: &str| log.find(text).unwrap_or_else(|| panic!("no {text:?} in the log"));
     assert!(at("done: delete Machine machines/spot-fresh") < at("now leading"));
 
     cluster.finish_stopping(&protected).await;
-    cluster.until(&begun.machine, "to lose its hook", |machine| !is_hooked(machine)).await;
+    cluster.unhooked(&begun.machine).await;
     let status = &cluster.retirement(&begun.node, "Done", "").await["status"];
     assert_eq!((&status["pods"]["evicted"], &status["deadline"]), (&json!(2), &json!(deadline)));
     // Each preemption is counted by one replica, though the second has seen both.

@@ -2,6 +2,7 @@
 
 use lastcall::cloud::Cloud;
 use serde_json::json;
+use tokio::net::TcpSocket;
 
 use crate::harness::{
     CONTROLLER, Cluster, MachineApi, Process, controller, custom, deployment, workload,
@@ -64,7 +65,10 @@ async fn a_bad_kubeconfig_a_missing_api_or_a_missing_right_gets_one_clear_messag
 
 #[tokio::test]
 async fn with_no_api_server_it_is_alive_not_ready_and_stops_cleanly() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    // Bound and not listening: it refuses connections, and no other test can take its port.
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let closed = socket.local_addr().unwrap();
     let config = json!({
         "current-context": "c",
         "contexts": [{"name": "c", "context": {"cluster": "c"}}],

@@ -32,7 +32,7 @@ async fn a_withdrawn_notice_is_undone_and_the_next_gets_a_new_retirement() {
     let spot = survivor(&stage, "withdrawn", |_| {}).await;
     stage.mark(&spot.node, 120).await;
     let first = stage.retirement(&spot.node, "Refused", "").await;
-    assert!(is_cordoned(&stage.get(&spot.node).await));
+    stage.cordoned(&spot.node).await;
 
     stage.unmark(&spot.node).await;
     is_as_it_was(&stage, &spot).await;
@@ -104,7 +104,7 @@ async fn a_hook_that_a_crash_left_behind_is_lifted() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot(MachineApi::ClusterApi, "left-hook").await;
     stage.patch(&spot.machine, annotate(CAPI_HOOK, "lastcall")).await;
-    stage.until(&spot.machine, "to lose the hook", |machine| !is_hooked(machine)).await;
+    stage.unhooked(&spot.machine).await;
     assert!(!stage.is_deleted(&spot.machine).await);
 }
 
@@ -113,7 +113,7 @@ async fn a_drill_is_removed_when_it_is_over() {
     let stage = Stage::shared().await;
     let spot = survivor(&stage, "drill", |_| {}).await;
     stage.set_condition(&spot.node, terminating("drill", Duration::from_secs(5))).await;
-    stage.until(&spot.node, "to be cordoned", is_cordoned).await;
+    stage.cordoned(&spot.node).await;
 
     stage
         .until(&spot.node, "to lose the drill", |node| condition(node, "Terminating").is_none())

@@ -95,8 +95,8 @@ async fn a_receiver_that_hangs_and_fails_delays_nothing_and_hears_each_thing_onc
     let spot = cluster.add(pool.spot("n1", Cloud::Aws)).await;
     let pod = cluster.create(&workload(&spot, "web", 600)).await;
     let deadline = cluster.mark(&spot.node, 120).await;
-    receiver.received(1).await;
-    assert!(cluster.is_deleted(&spot.machine).await);
+    cluster.deleted(&spot.machine).await;
+    assert_eq!(receiver.received(1).await.len(), 1, "the deletion waited for a hanging webhook");
     cluster.finish_stopping(&pod).await;
 
     eventually("both deliveries", async || count(&replicas, "delivered").await == 2.0).await;

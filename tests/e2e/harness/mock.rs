@@ -21,8 +21,8 @@ impl Mock {
         let mut command = Process::command(LASTCALL);
         let process = Process::start(command.args(["mock", "--cloud", cloud.name()]).args(args));
         let serving = process.logged("serving instance metadata").await;
-        let (_, port) = serving["address"].as_str().unwrap().rsplit_once(':').unwrap();
-        Self { url: format!("http://127.0.0.1:{port}"), client: http_client(), _process: process }
+        let address = serving["address"].as_str().unwrap().replace("0.0.0.0:", "127.0.0.1:");
+        Self { url: format!("http://{address}"), client: http_client(), _process: process }
     }
 
     pub fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {

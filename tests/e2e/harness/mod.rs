@@ -30,6 +30,7 @@ pub use self::checkout::{CHECKOUT, examples, read, recipes};
 pub use self::cluster::Cluster;
 pub use self::controller::{CONTROLLER, controller, lease};
 pub use self::helm::{NAMESPACE, daemon_set, deployment, try_render};
+pub use self::kubelet::own_loopback_address;
 pub use self::machines::{CAPI_HOOK, MachineApi, Pool, Spot, is_hooked};
 pub use self::mock::Mock;
 pub use self::notices::{advisory, terminating};

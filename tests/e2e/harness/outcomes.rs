@@ -3,7 +3,7 @@
 use http::Method;
 use serde_json::{Value, json};
 
-use super::{Cluster, eventually, name};
+use super::{Cluster, eventually, is_cordoned, is_hooked, name};
 
 impl Cluster {
     pub async fn deleted(&self, object: &Value) {
@@ -15,6 +15,18 @@ impl Cluster {
     pub async fn until(&self, object: &Value, what: &str, test: impl Fn(&Value) -> bool) -> Value {
         let what = format!("{} {what}", name(object));
         eventually(&what, async || Some(self.get(object).await).filter(&test)).await
+    }
+
+    pub async fn cordoned(&self, node: &Value) {
+        self.until(node, "to be cordoned", is_cordoned).await;
+    }
+
+    pub async fn uncordoned(&self, node: &Value) {
+        self.until(node, "to be uncordoned", |node| !is_cordoned(node)).await;
+    }
+
+    pub async fn unhooked(&self, machine: &Value) {
+        self.until(machine, "to lose its hook", |machine| !is_hooked(machine)).await;
     }
 
     /// Waits for an Event about the object, and returns its message.

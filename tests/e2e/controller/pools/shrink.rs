@@ -55,7 +55,7 @@ async fn several_at_once_each_lower_once_and_stop_at_the_autoscalers_minimum() {
         }
         assert_eq!(refused.len(), 1);
         assert_eq!(group.settles_at(3).await, [1, 2, refused[0]]);
-        cluster.until(&group.node(refused[0]), "to be uncordoned", |it| !is_cordoned(it)).await;
+        cluster.uncordoned(&group.node(refused[0])).await;
     }))
     .await;
 }
@@ -87,7 +87,7 @@ async fn a_change_of_replicas_meanwhile_is_kept_and_a_cancellation_leaves_no_tra
 
     cluster.delete(&held_back(1).await).await;
     cluster.until(&group.machine(1), "to be unmarked", |it| !is_marked(it)).await;
-    cluster.until(&group.node(1), "to be uncordoned", |it| !is_cordoned(it)).await;
+    cluster.uncordoned(&group.node(1)).await;
     assert!(cluster.get(&group.object).await["metadata"]["annotations"][LEDGER].is_null());
 
     held_back(2).await;
