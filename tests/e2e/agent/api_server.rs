@@ -30,6 +30,7 @@ async fn a_notice_is_written_past_a_dead_connection() {
     let machine = Machine::new("dead", Cloud::Aws).await;
     let link = interpose(&machine.kubeconfig).await;
     let agent = machine.start_ready().await;
+    // The connection that the agent has open falls silent.
     link.send_replace(Link::Up);
     machine.mock.raise(json!({})).await;
     machine.marked("spot-terminate").await;

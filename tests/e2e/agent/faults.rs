@@ -8,6 +8,17 @@ use futures::future::join_all;
 use super::*;
 use crate::harness::own_loopback_address;
 
+const ERRORS: &str = "lastcall_agent_metadata_errors_total";
+
+/// The end of the path that is polled for a termination.
+fn polled_path(cloud: Cloud) -> &'static str {
+    match cloud {
+        Cloud::Aws => "instance-action",
+        Cloud::Azure => "scheduledevents",
+        Cloud::Gcp => "preempted",
+    }
+}
+
 /// Each with the cause that the log must give.
 fn faults() -> [(Value, &'static str); 8] {
     [
@@ -24,7 +35,7 @@ fn faults() -> [(Value, &'static str); 8] {
 
 async fn suffer_every_fault(machine: &Machine, agent: &Process, cloud: Cloud) {
     for (mut fault, cause) in faults() {
-        fault["path"] = ordinary(cloud).1.into();
+        fault["path"] = polled_path(cloud).into();
         machine.mock.fail(fault.clone()).await;
         let errors = async || agent.metric(ERRORS).await.unwrap();
         let wanted = errors().await + if fault["kind"] == "hang" { 1.0 } else { 3.0 };
@@ -47,13 +58,13 @@ async fn every_fault_is_counted_and_explained_and_neither_raises_nor_clears_a_no
         suffer_every_fault(&machine, &agent, cloud).await;
         assert_eq!(machine.cluster.writes_by(&machine.user()), [] as [Value; 0]);
         machine.mock.raise(json!({})).await;
-        machine.marked(ordinary(cloud).0).await;
+        machine.marked(usual_event(cloud)).await;
     });
     let doomed = on_each_cloud(async |cloud| {
         let machine = Machine::new("doomed", cloud).await;
         machine.mock.raise(json!({})).await;
         let agent = machine.start();
-        machine.marked(ordinary(cloud).0).await;
+        machine.marked(usual_event(cloud)).await;
         suffer_every_fault(&machine, &agent, cloud).await;
         assert!(machine.condition(TERMINATING).await.is_some());
         let writes = json!(machine.cluster.writes_by(&machine.user())).to_string();
@@ -111,7 +122,7 @@ async fn a_notice_waits_neither_for_azures_first_reply_nor_for_an_advisory() {
         machine.mock.fail(fault).await;
         let agent = machine.start_ready().await;
         machine.mock.raise(json!({})).await;
-        machine.marked(ordinary(cloud).0).await;
+        machine.marked(usual_event(cloud)).await;
         assert_eq!(count_logged(&agent, "cannot read the metadata"), 0);
     }))
     .await;
@@ -161,7 +172,7 @@ async fn a_notice_is_marked_when_a_service_that_refused_connections_is_back() {
 
         machine.mock = Mock::start_with(cloud, &[&listen]).await;
         machine.mock.raise(json!({})).await;
-        machine.marked(ordinary(cloud).0).await;
+        machine.marked(usual_event(cloud)).await;
     })
     .await;
 }

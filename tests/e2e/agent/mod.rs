@@ -17,8 +17,6 @@ use serde_json::{Value, json};
 
 use crate::harness::{Cluster, Mock, Process, agent, condition, eventually, name, node};
 
-const ERRORS: &str = "lastcall_agent_metadata_errors_total";
-
 /// A Node in the shared cluster, its kubelet's credentials, and its cloud.
 struct Machine {
     cluster: Cluster,
@@ -94,12 +92,12 @@ impl Machine {
     }
 }
 
-/// A cloud's ordinary termination, and what is polled for it.
-fn ordinary(cloud: Cloud) -> (&'static str, &'static str) {
+/// The event of a cloud's ordinary termination.
+fn usual_event(cloud: Cloud) -> &'static str {
     match cloud {
-        Cloud::Aws => ("spot-terminate", "instance-action"),
-        Cloud::Azure => ("preempt", "scheduledevents"),
-        Cloud::Gcp => ("preempted", "preempted"),
+        Cloud::Aws => "spot-terminate",
+        Cloud::Azure => "preempt",
+        Cloud::Gcp => "preempted",
     }
 }
 

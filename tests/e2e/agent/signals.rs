@@ -119,7 +119,7 @@ async fn without_a_provider_id_the_service_that_answers_decides() {
         machine.cluster.create(&machine.node).await;
         let _agent = machine.start_ready().await;
         machine.mock.raise(json!({})).await;
-        assert_eq!(machine.marked(ordinary(cloud).0).await.cloud, cloud.name());
+        assert_eq!(machine.marked(usual_event(cloud)).await.cloud, cloud.name());
     })
     .await;
 }
@@ -127,18 +127,18 @@ async fn without_a_provider_id_the_service_that_answers_decides() {
 #[tokio::test]
 async fn sigterm_marks_nothing_by_itself_and_writes_a_notice_that_no_poll_has_seen() {
     on_each_cloud(async |cloud| {
-        let (machine, (event, polled)) = (Machine::new("sigterm", cloud).await, ordinary(cloud));
+        let machine = Machine::new("sigterm", cloud).await;
         machine.assert_untouched_after(machine.start_ready().await).await;
 
         let mut agent = Process::start(machine.command().arg("--poll-interval=1h"));
         agent.ready().await;
         if cloud == Cloud::Gcp {
-            machine.mock.fail(json!({"kind": "hang", "path": format!("{polled}?wait")})).await;
+            machine.mock.fail(json!({"kind": "hang", "path": "preempted?wait"})).await;
         }
         machine.mock.raise(json!({})).await;
         assert!(agent.terminate().await.success());
         let mark = machine.condition(TERMINATING).await.unwrap();
-        assert!(mark["message"].as_str().unwrap().contains(event));
+        assert!(mark["message"].as_str().unwrap().contains(usual_event(cloud)));
     })
     .await;
 }

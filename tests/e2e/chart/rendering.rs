@@ -168,7 +168,10 @@ async fn only_a_program_that_listens_is_offered_for_scraping() {
     let annotations = |manifests: &Manifests, kind, name| {
         manifests.find(kind, name).unwrap()["spec"]["template"]["metadata"]["annotations"].clone()
     };
-    let values = |scrape, port| json!({"monitoring": {"scrape": scrape}, "agent": {"port": port, "podAnnotations": {"a": "b"}}});
+    let values = |scrape, port| {
+        let agent = json!({"port": port, "podAnnotations": {"a": "b"}});
+        json!({"monitoring": {"scrape": scrape}, "agent": agent})
+    };
 
     let annotated = Manifests::with(values("annotations", 19745)).await;
     assert_eq!(

@@ -1,7 +1,7 @@
 //! From a cloud's metadata service to the deletion of the right Machine.
 
 use lastcall::cloud::Cloud;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stage::Stage;
 use crate::harness::{
@@ -13,8 +13,8 @@ async fn notice_deletes_one_machine(
     cluster: &Cluster,
     pool: &Pool,
     cloud: Cloud,
-    notice: serde_json::Value,
-) -> serde_json::Value {
+    notice: Value,
+) -> Value {
     let prefix = format!("{:?}-{cloud}-{}", pool.api, notice["event"].as_str().unwrap_or("usual"))
         .to_lowercase();
     let bystander = cluster.add(pool.spot(&format!("{prefix}-bystander"), cloud)).await;
@@ -80,7 +80,7 @@ async fn a_restart_of_both_programs_while_the_metadata_is_down_loses_nothing() {
         program.terminate().await;
     }
     let _programs = start().await;
-    mock.asked("", 8).await;
+    mock.asked("/latest/", 8).await;
     cluster.delete(&budget).await;
     cluster.finish_stopping(&protected).await;
     let after = cluster.retirement(&spot.node, "Done", "").await;
@@ -144,7 +144,8 @@ async fn a_machine_that_vanishes_at_once_is_recorded_as_deleted() {
 
 #[tokio::test]
 async fn machines_may_live_in_a_management_cluster() {
-    let values = json!({"controller": {"managementCluster": {"secretName": "s", "namespace": "machines", "clusterName": "workload"}}});
+    let access = json!({"secretName": "s", "namespace": "machines", "clusterName": "workload"});
+    let values = json!({"controller": {"managementCluster": access}});
     let (cluster, management) = tokio::join!(Cluster::start(), Cluster::start());
     let ((), pool) =
         tokio::join!(cluster.install_chart(values), management.install(MachineApi::ClusterApi));

@@ -14,7 +14,7 @@ use crate::harness::{
 const CAPI: MachineApi = MachineApi::ClusterApi;
 
 /// The Machine stays as it is, and the node is drained all the same.
-async fn is_refused(cluster: &Cluster, spot: Spot, why: &str) -> Spot {
+async fn assert_refused(cluster: &Cluster, spot: Spot, why: &str) -> Spot {
     let spot = cluster.add(spot).await;
     let pod = cluster.create(&workload(&spot, "web", 30)).await;
     cluster.mark(&spot.node, 120).await;
@@ -27,7 +27,7 @@ async fn is_refused(cluster: &Cluster, spot: Spot, why: &str) -> Spot {
     spot
 }
 
-async fn is_left_alone(stage: &Stage, spot: Spot, why: &str) {
+async fn assert_left_alone(stage: &Stage, spot: Spot, why: &str) {
     let spot = stage.add(spot).await;
     let pod = stage.create(&workload(&spot, "web", 30)).await;
     stage.mark(&spot.node, 120).await;
@@ -51,7 +51,7 @@ async fn the_control_plane_is_left_wholly_alone() {
     let mut by_node = stage.spot(MachineApi::OpenShift, "control-node");
     by_node.node["metadata"]["labels"]["node-role.kubernetes.io/control-plane"] = "".into();
     for spot in [by_machine, by_role, by_node] {
-        is_left_alone(&stage, spot, "control plane").await;
+        assert_left_alone(&stage, spot, "control plane").await;
     }
 }
 
@@ -61,7 +61,7 @@ async fn a_machine_annotated_skip_is_left_wholly_alone() {
     for api in MachineApi::CURRENT {
         let mut spot = stage.spot(api, "skipped");
         spot.machine["metadata"]["annotations"] = json!({"lastcall.dev/skip": ""});
-        is_left_alone(&stage, spot, "lastcall.dev/skip").await;
+        assert_left_alone(&stage, spot, "lastcall.dev/skip").await;
     }
 }
 
@@ -73,7 +73,7 @@ async fn a_machine_that_nothing_would_replace_stays() {
         // An owner that is neither a controller nor a NodePool replaces nothing.
         spot.machine["metadata"]["ownerReferences"] =
             json!([{"apiVersion": "v1", "kind": "ConfigMap", "name": "other", "uid": "1"}]);
-        is_refused(&stage, spot, "no owner").await;
+        assert_refused(&stage, spot, "no owner").await;
     }
 }
 
@@ -82,7 +82,7 @@ async fn a_paused_machine_stays_until_it_is_resumed() {
     let stage = Stage::shared().await;
     let mut spot = stage.spot(CAPI, "paused");
     spot.machine["metadata"]["annotations"] = json!({"cluster.x-k8s.io/paused": ""});
-    let spot = is_refused(&stage, spot, "paused").await;
+    let spot = assert_refused(&stage, spot, "paused").await;
 
     stage.patch(&spot.machine, json!({"metadata": {"annotations": null}})).await;
     stage.deleted(&spot.machine).await;
@@ -97,7 +97,7 @@ async fn a_paused_cluster_pauses_its_machines_and_a_missing_one_does_not() {
     let cluster = stage.create(&cluster).await;
     let mut spot = stage.spot(CAPI, "paused-cluster");
     spot.machine["spec"]["clusterName"] = "frozen".into();
-    let spot = is_refused(&stage, spot, "paused").await;
+    let spot = assert_refused(&stage, spot, "paused").await;
 
     stage.delete(&cluster).await;
     stage.deleted(&spot.machine).await;
@@ -110,7 +110,7 @@ async fn a_node_with_anothers_provider_id_deletes_neither_machine() {
         let victim = stage.add_spot(api, "victim").await;
         let mut liar = stage.spot(api, "liar");
         liar.node["spec"] = victim.node["spec"].clone();
-        is_refused(&stage, liar, "do not both match").await;
+        assert_refused(&stage, liar, "do not both match").await;
         assert_eq!(stage.get(&victim.machine).await, victim.machine);
     }
 }
@@ -120,7 +120,7 @@ async fn a_reference_to_an_earlier_node_of_the_same_name_is_no_match() {
     let stage = Stage::shared().await;
     let mut spot = stage.spot(MachineApi::OpenShift, "earlier-uid");
     spot.machine["status"]["nodeRef"]["uid"] = "an-earlier-node".into();
-    is_refused(&stage, spot, "do not both match").await;
+    assert_refused(&stage, spot, "do not both match").await;
 }
 
 #[tokio::test]
@@ -131,7 +131,7 @@ async fn a_node_that_two_machines_claim_deletes_neither_until_one_is_leaving() {
         let mut twin = spot.machine.clone();
         twin["metadata"]["name"] = format!("twin-{}", name(&twin)).into();
         let twin = stage.create(&twin).await;
-        let spot = is_refused(&stage, spot, "ambiguous").await;
+        let spot = assert_refused(&stage, spot, "ambiguous").await;
         assert!(!stage.is_deleted(&twin).await);
 
         stage.delete(&twin).await;

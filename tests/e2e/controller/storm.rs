@@ -56,9 +56,11 @@ async fn storm(nodes: usize) {
             .collect::<HashSet<_>>()
             .len()
     };
+    // A large storm outlasts the patience for one wait, so each wait is only for progress.
     while evicted() < nodes * PODS_PER_NODE {
         let before = evicted();
         eventually("more evictions", async || {
+            // Counting is slow, and takes its time from the proxy.
             tokio::time::sleep(Duration::from_millis(500)).await;
             evicted() > before
         })
@@ -74,14 +76,12 @@ async fn storm(nodes: usize) {
     for passage in passages.iter().filter(|passage| passage.at >= began) {
         first.entry(passage.request.as_str()).or_insert(passage.at);
     }
+    let first = |request: String| first[request.as_str()];
+    let machines = "/apis/cluster.x-k8s.io/v1beta2/namespaces/machines/machines";
     for index in 0..nodes {
-        let deletion = first[format!(
-            "DELETE /apis/cluster.x-k8s.io/v1beta2/namespaces/machines/machines/spot-n{index}"
-        )
-        .as_str()];
-        let cordon = first[format!("PATCH /api/v1/nodes/n{index}").as_str()];
-        let eviction =
-            first[format!("POST /api/v1/namespaces/default/pods/p0-n{index}/eviction").as_str()];
+        let deletion = first(format!("DELETE {machines}/spot-n{index}"));
+        let cordon = first(format!("PATCH /api/v1/nodes/n{index}"));
+        let eviction = first(format!("POST /api/v1/namespaces/default/pods/p0-n{index}/eviction"));
         assert!(deletion < eviction && cordon < eviction, "n{index}");
     }
     let mut throttled = HashMap::new();

@@ -18,7 +18,8 @@ async fn survivor(stage: &Stage, name: &str, alter: impl FnOnce(&mut Value)) -> 
     stage.add(spot).await
 }
 
-async fn is_as_it_was(stage: &Stage, spot: &Spot) {
+/// Waits until the Node is as it was created.
+async fn restored(stage: &Stage, spot: &Spot) {
     let parts = |node: &Value| {
         [&node["spec"], &node["metadata"]["labels"], &node["metadata"]["annotations"]]
             .map(Value::clone)
@@ -35,7 +36,7 @@ async fn a_withdrawn_notice_is_undone_and_the_next_gets_a_new_retirement() {
     stage.cordoned(&spot.node).await;
 
     stage.unmark(&spot.node).await;
-    is_as_it_was(&stage, &spot).await;
+    restored(&stage, &spot).await;
     stage.retirement(&spot.node, "Withdrawn", "no longer stands").await;
 
     stage.mark(&spot.node, 120).await;
@@ -55,7 +56,7 @@ async fn someone_elses_cordon_and_label_stay() {
     stage.retirement(&spot.node, "Refused", "").await;
     stage.unmark(&spot.node).await;
     stage.retirement(&spot.node, "Withdrawn", "").await;
-    is_as_it_was(&stage, &spot).await;
+    restored(&stage, &spot).await;
 }
 
 #[tokio::test]
@@ -74,7 +75,7 @@ async fn a_machine_that_comes_back_loses_our_cordon_and_taint_and_no_other() {
         .await;
 
     stage.patch_status(&spot.node, json!({"nodeInfo": {"bootID": "second"}})).await;
-    is_as_it_was(&stage, &spot).await;
+    restored(&stage, &spot).await;
 }
 
 #[tokio::test]
@@ -118,7 +119,7 @@ async fn a_drill_is_removed_when_it_is_over() {
     stage
         .until(&spot.node, "to lose the drill", |node| condition(node, "Terminating").is_none())
         .await;
-    is_as_it_was(&stage, &spot).await;
+    restored(&stage, &spot).await;
     let retirement = stage.retirement(&spot.node, "Refused", "The drill is over").await;
     assert_eq!(retirement["status"]["notice"], "drill");
 }
@@ -127,8 +128,9 @@ async fn a_drill_is_removed_when_it_is_over() {
 async fn a_foreign_condition_that_a_ready_node_has_long_survived_is_dropped() {
     let stage = Stage::shared().await;
     let spot = stage.add_spot(MachineApi::OpenShift, "survived").await;
-    let foreign =
-        json!({"type": "Terminating", "status": "True", "lastTransitionTime": in_seconds(-721)});
+    // AWS's usual warning, and the ten minutes after which a node has survived.
+    let since = in_seconds(-(120 + 600 + 1));
+    let foreign = json!({"type": "Terminating", "status": "True", "lastTransitionTime": since});
     stage.set_condition(&spot.node, foreign).await;
     stage
         .until(&spot.node, "to lose the condition", |node| condition(node, "Terminating").is_none())

@@ -14,6 +14,11 @@ async fn bad_values_and_contradictions_are_refused_by_name() {
     };
     let check = |field: &str, value| ("HealthCheck", json!({"selector": none, field: value}));
     let expression = |expression| check("selector", json!({"matchExpressions": [expression]}));
+    let ready = |status| {
+        check("unhealthyConditions", json!([{"type": "Ready", "status": status, "timeout": "5m"}]))
+    };
+    let retirement = |spec| ("Retirement", spec);
+    let (first, second) = ("2030-01-01T00:00:00Z", "2030-01-02T00:00:00Z");
     let cases = [
         (policy("expireAfter", json!("1d")), "spec.expireAfter"),
         (policy("expireAfter", json!("")), "spec.expireAfter"),
@@ -28,36 +33,21 @@ async fn bad_values_and_contradictions_are_refused_by_name() {
         (policy("onRisk", json!("Panic")), "spec.onRisk"),
         (check("maxUnhealthy", json!("forty")), "spec.maxUnhealthy"),
         (check("drainTimeout", json!("0s")), "spec.drainTimeout"),
-        (
-            check(
-                "unhealthyConditions",
-                json!([{"type": "Ready", "status": "True", "timeout": "5m"}]),
-            ),
-            "every healthy node",
-        ),
-        (
-            check(
-                "unhealthyConditions",
-                json!([{"type": "Ready", "status": "false", "timeout": "5m"}]),
-            ),
-            "spec.unhealthyConditions[0].status",
-        ),
+        (ready("True"), "every healthy node"),
+        (ready("false"), "spec.unhealthyConditions[0].status"),
         (check("selector", json!({"matchLabels": {"a key": "a"}})), "spec.selector.matchLabels"),
         (check("selector", json!({"matchLabels": {"pool": "a b"}})), "spec.selector.matchLabels"),
         (expression(json!({"key": "pool", "operator": "In"})), "values must be given"),
         (expression(json!({"key": "pool", "operator": "Like", "values": ["a"]})), "[0].operator"),
         (("HealthCheck", json!({})), "spec.selector"),
-        (("Retirement", json!({})), "either nodeName or machine"),
+        (retirement(json!({})), "either nodeName or machine"),
         (
-            ("Retirement", json!({"nodeName": "x", "machine": {"name": "x"}})),
+            retirement(json!({"nodeName": "x", "machine": {"name": "x"}})),
             "either nodeName or machine",
         ),
-        (("Retirement", json!({"nodeName": "x", "deadline": "tomorrow"})), "spec.deadline"),
+        (retirement(json!({"nodeName": "x", "deadline": "tomorrow"})), "spec.deadline"),
         (
-            (
-                "Retirement",
-                json!({"nodeName": "x", "notBefore": "2030-01-02T00:00:00Z", "deadline": "2030-01-01T00:00:00Z"}),
-            ),
+            retirement(json!({"nodeName": "x", "notBefore": second, "deadline": first})),
             "deadline must be later than notBefore",
         ),
     ];

@@ -26,7 +26,7 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
     let fall_back = async {
         let terms = json!({"after": "1s", "max": 1, "returnAfter": "1s"});
         let shortage = Shortage::begin(cluster, MachineApi::OpenShift, "fallback", terms).await;
-        shortage.is_covered_by(cluster, 2).await;
+        shortage.covered_by(cluster, 2).await;
         shortage.spot.scale(0).await;
         assert_eq!(shortage.on_demand.settles_at(1).await, [1]);
         assert_eq!(shortage.on_demand.state().created, 2);

@@ -37,7 +37,8 @@ impl Shortage {
         self.spot.state().is_sold_out = false;
     }
 
-    pub async fn is_covered_by(&self, cluster: &Cluster, last_machine: usize) {
+    /// Waits until this on-demand Machine has its Node.
+    pub async fn covered_by(&self, cluster: &Cluster, last_machine: usize) {
         let node = self.on_demand.node(last_machine);
         eventually("an on-demand Node", async || cluster.find(&node).await.is_some()).await;
     }
@@ -64,7 +65,7 @@ async fn a_lasting_shortfall_is_covered_up_to_max_and_only_that_is_taken_back() 
         assert!(short_since.duration_until(Timestamp::now()).as_secs() >= 3);
         assert_eq!(since().await, short_since, "young Machines do not start the time afresh");
         assert!(cluster.event(pool, "FellBack").await.contains("2 more replicas"));
-        shortage.is_covered_by(cluster, 3).await;
+        shortage.covered_by(cluster, 3).await;
 
         shortage.end();
         reason(cluster, pool, "Filled", "Filled").await;
@@ -83,10 +84,10 @@ async fn the_return_waits_for_holds_and_budgets_and_keeps_what_others_have_added
     let terms = json!({"after": "1s", "max": 1, "returnAfter": "1s"});
     let shortage = Shortage::begin(&cluster, MachineApi::OpenShift, "held", terms).await;
     let on_demand = &shortage.on_demand;
-    shortage.is_covered_by(&cluster, 2).await;
+    shortage.covered_by(&cluster, 2).await;
     next_second().await;
     on_demand.scale(3).await;
-    shortage.is_covered_by(&cluster, 3).await;
+    shortage.covered_by(&cluster, 3).await;
     let node = on_demand.node(3);
     let hold = "lastcall.dev/do-not-disrupt";
     cluster.patch(&node, annotate(hold, "true")).await;
@@ -130,7 +131,7 @@ async fn deleting_the_pool_leaves_the_borrowed_machines_running() {
     let cluster = shared().await;
     let terms = json!({"after": "1s"});
     let shortage = Shortage::begin(&cluster, MachineApi::ClusterApi, "deleted", terms).await;
-    shortage.is_covered_by(&cluster, 4).await;
+    shortage.covered_by(&cluster, 4).await;
     cluster.delete(&shortage.pool).await;
     assert_eq!(shortage.on_demand.settles_at(4).await, [1, 2, 3, 4]);
 }
@@ -141,7 +142,7 @@ async fn a_lender_that_could_not_fill_every_replica_keeps_its_own_machine() {
     let terms = json!({"after": "1s", "max": 1, "returnAfter": "1s"});
     let shortage = Shortage::begin(&cluster, MachineApi::ClusterApi, "stalled", terms).await;
     let Shortage { on_demand, pool, .. } = &shortage;
-    shortage.is_covered_by(&cluster, 2).await;
+    shortage.covered_by(&cluster, 2).await;
     on_demand.state().is_stalled = true;
     cluster.patch(pool, json!({"spec": {"fallback": {"max": 2}}})).await;
     on_demand.reaches(3).await;

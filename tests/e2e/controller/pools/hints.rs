@@ -25,13 +25,14 @@ async fn hints_come_from_the_spec_then_from_others_then_from_the_template_and_ar
     let group = "infrastructure.cluster.x-k8s.io";
     let mut crd = named("apiextensions.k8s.io/v1", "CustomResourceDefinition", "");
     crd["metadata"]["name"] = format!("awsmachinetemplates.{group}").into();
+    let anything = json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true});
     crd["spec"] = json!({
         "group": group,
         "names": {"kind": "AWSMachineTemplate", "plural": "awsmachinetemplates"},
         "scope": "Namespaced",
         "versions": [{
             "name": "v1beta2", "served": true, "storage": true,
-            "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}},
+            "schema": {"openAPIV3Schema": anything},
         }],
     });
     cluster.create(&crd).await;
@@ -182,10 +183,9 @@ async fn a_target_that_will_not_do_shows_in_the_status() {
 }
 
 #[tokio::test]
-async fn bad_values_are_refused_by_name_and_the_recipe_works() {
+async fn bad_values_are_refused_by_name() {
     let cluster = shared().await;
-    let recipe = recipes("spot-pools.md", "SpotPool").remove(0);
-    let target = &recipe["spec"]["targetRef"];
+    let target = reference(&MachineApi::ClusterApi.named("MachineDeployment", "any"));
     let taint = json!({"key": "a", "effect": "NoSchedule"});
     for (field, value, complaint) in [
         ("capacity", json!({"memory": "16GB"}), "spec.capacity.memory"),
@@ -203,8 +203,13 @@ async fn bad_values_are_refused_by_name_and_the_recipe_works() {
         let error = cluster.try_create(&pool).await.expect_err(complaint).to_string();
         assert!(error.contains(complaint), "{error}");
     }
+}
 
-    for target in [target, &recipe["spec"]["fallback"]["targetRef"]] {
+#[tokio::test]
+async fn the_recipe_works_and_cannot_be_given_another_target() {
+    let cluster = shared().await;
+    let recipe = recipes("spot-pools.md", "SpotPool").remove(0);
+    for target in [&recipe["spec"]["targetRef"], &recipe["spec"]["fallback"]["targetRef"]] {
         let (kind, name) = (target["kind"].as_str().unwrap(), target["name"].as_str().unwrap());
         cluster.create(&like_spot(&cluster, MachineApi::ClusterApi, kind, name).await).await;
     }

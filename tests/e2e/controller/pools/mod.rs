@@ -5,7 +5,7 @@ mod early;
 mod fallback;
 mod group;
 mod hints;
-mod outage;
+mod optional;
 mod shrink;
 mod stand_in;
 
