@@ -41,7 +41,7 @@ pub use self::prometheus::Prometheus;
 pub use self::proxy::{Fault, Proxy};
 pub use self::times::{in_seconds, next_second, time};
 pub use self::tools::tool;
-pub use self::wait::eventually;
+pub use self::wait::{eventually, patiently};
 
 pub const LASTCALL: &str = env!("CARGO_BIN_EXE_lastcall");
 

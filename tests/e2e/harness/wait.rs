@@ -6,6 +6,10 @@ use std::time::Duration;
 pub const PATIENCE: Duration = Duration::from_secs(90);
 const INTERVAL: Duration = Duration::from_millis(50);
 
+tokio::task_local! {
+    static LONGER_PATIENCE: Duration;
+}
+
 /// What a check returns: a `bool`, or an `Option` of the thing that it waits for.
 pub trait Outcome {
     type Found;
@@ -35,6 +39,12 @@ pub async fn eventually<O: Outcome>(what: &str, mut check: impl AsyncFnMut() -> 
             tokio::time::sleep(INTERVAL).await;
         }
     };
-    let outcome = tokio::time::timeout(PATIENCE, poll).await;
-    outcome.unwrap_or_else(|_| panic!("waited {PATIENCE:?} in vain for: {what}"))
+    let patience = LONGER_PATIENCE.try_get().unwrap_or(PATIENCE);
+    let outcome = tokio::time::timeout(patience, poll).await;
+    outcome.unwrap_or_else(|_| panic!("waited {patience:?} in vain for: {what}"))
+}
+
+/// For `steps` whose every wait is slow by design.
+pub async fn patiently<T>(steps: impl Future<Output = T>) -> T {
+    LONGER_PATIENCE.scope(PATIENCE * 5, steps).await
 }

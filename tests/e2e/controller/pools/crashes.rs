@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::fallback::Shortage;
 use super::{Group, cluster_with_both_apis, early};
-use crate::harness::{Cluster, Fault, MachineApi, Process, Proxy, controller, eventually};
+use crate::harness::{
+    Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, patiently,
+};
 
 #[tokio::test]
 async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
@@ -39,10 +41,11 @@ async fn no_crash_lowers_twice_forgets_a_raise_or_takes_another_machine() {
             lives += 1;
         }
     };
-    let cases = async {
+    // One wait can span dozens of the controller's lives.
+    let cases = patiently(async {
         tokio::join!(shrink, replace_early);
         fall_back.await;
-    };
+    });
     tokio::select! {
         () = crash_for_ever => {}
         () = cases => {}
