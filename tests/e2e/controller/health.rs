@@ -53,8 +53,7 @@ async fn healthy_nodes(cluster: &Cluster, pool: &Pool, group: &str, count: usize
 async fn each_kind_of_broken_machine_is_replaced_on_each_machine_api() {
     let cluster = Cluster::start().await;
     cluster.install_chart(json!({})).await;
-    let pools =
-        futures::future::join_all(MachineApi::CURRENT.map(|api| cluster.install(api))).await;
+    let pools = cluster.install_each_api().await;
     let _controller = cluster.start_controller(&["--max-retiring=100%"]).await;
     let mut healthy = Vec::new();
     for pool in &pools {

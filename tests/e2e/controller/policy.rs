@@ -38,8 +38,7 @@ fn hold(value: &str) -> Value {
 async fn expired_nodes_go_oldest_first_within_the_budget_on_each_machine_api() {
     let cluster = Cluster::start().await;
     cluster.install_chart(json!({})).await;
-    let pools =
-        futures::future::join_all(MachineApi::CURRENT.map(|api| cluster.install(api))).await;
+    let pools = cluster.install_each_api().await;
     let mut spots = Vec::new();
     for (pool, name) in pools.iter().zip(["oldest", "middle", "newest"]) {
         next_second().await;

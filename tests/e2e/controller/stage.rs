@@ -15,7 +15,7 @@ pub const TERMINATION_TIMESTAMP: &str = "karpenter.sh/nodeclaim-termination-time
 pub struct Stage {
     cluster: Cluster,
     pools: &'static [Pool],
-    pub controller: &'static Process,
+    controller: &'static Process,
 }
 
 impl Stage {
@@ -23,9 +23,7 @@ impl Stage {
         static SHARED: OnceCell<(Cluster, Vec<Pool>, Process)> = OnceCell::const_new();
         let set_up = async || {
             let cluster = Cluster::start().await;
-            let pools =
-                futures::future::join_all(MachineApi::CURRENT.map(|api| cluster.install(api)))
-                    .await;
+            let pools = cluster.install_each_api().await;
             cluster.install_chart(json!({})).await;
             let args = ["--out-of-service-taint", "--pod-name=the-controller"];
             let controller = cluster.start_controller(&args).await;

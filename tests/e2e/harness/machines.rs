@@ -232,6 +232,11 @@ impl Cluster {
         Pool { api, owner: owner.unwrap() }
     }
 
+    /// The pools are in the order of [`MachineApi::CURRENT`].
+    pub async fn install_each_api(&self) -> Vec<Pool> {
+        futures::future::join_all(MachineApi::CURRENT.map(|api| self.install(api))).await
+    }
+
     /// Creates both objects, with the references that need the other's UID, and returns them.
     pub async fn add(&self, Spot { mut node, mut machine }: Spot) -> Spot {
         if machine["kind"] == "NodeClaim" {
