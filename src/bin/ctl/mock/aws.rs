@@ -6,8 +6,8 @@ use http::{Method, Response, StatusCode};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::exchange::{Request, bare, text};
 use super::notice::{Event, Raised};
-use super::server::{Request, bare, text};
 use super::state::State;
 
 const TOKEN: &str = "x-aws-ec2-metadata-token";

@@ -3,8 +3,8 @@
 use http::{Response, StatusCode};
 use serde_json::{Value, json};
 
+use super::exchange::{Request, bare, json, text};
 use super::notice::{Event, Raised};
-use super::server::{Request, bare, json, text};
 use super::state::State;
 
 const VM_NAME: &str = "mock-vmss_1";

@@ -6,28 +6,27 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use super::Mock;
-use super::server::{Request, json, text};
-use super::state::Action;
+use super::action::Action;
+use super::exchange::{Request, json, text};
 
 const ROUTES: &str = "the routes are PUT and DELETE /mock/notice, PUT and DELETE /mock/fault, \
                       DELETE /mock/notice/EVENT, DELETE /mock/tokens and GET /mock/requests\n";
 
 pub fn answer(mock: &Mock, request: &Request) -> Response<String> {
     let route: Vec<&str> = request.path().split('/').skip(2).collect();
-    let apply = |action| mock.rules.check(&action).map(|()| mock.apply(action));
-    let outcome = match (request.head.method.as_str(), route.as_slice()) {
-        ("PUT", ["notice"]) => body(request).and_then(|notice| mock.raise(notice)),
-        ("DELETE", ["notice"]) => apply(Action::Withdraw(None)),
-        ("DELETE", ["notice", event]) => serde_json::from_value(json!(event))
-            .context("no such event")
-            .and_then(|event| apply(Action::Withdraw(Some(event)))),
-        ("PUT", ["fault"]) => body(request).and_then(|fault| apply(Action::Break(fault))),
-        ("DELETE", ["fault"]) => apply(Action::Mend),
-        ("DELETE", ["tokens"]) => apply(Action::RevokeTokens),
+    let action = match (request.head.method.as_str(), route.as_slice()) {
+        ("PUT", ["notice"]) => body(request).map(Action::Raise),
+        ("DELETE", ["notice"]) => Ok(Action::Withdraw(None)),
+        ("DELETE", ["notice", event]) => {
+            serde_json::from_value(json!(event)).map(Action::Withdraw).context("no such event")
+        }
+        ("PUT", ["fault"]) => body(request).map(Action::Break),
+        ("DELETE", ["fault"]) => Ok(Action::Mend),
+        ("DELETE", ["tokens"]) => Ok(Action::RevokeTokens),
         ("GET", ["requests"]) => return json(StatusCode::OK, &json!(mock.state.borrow().requests)),
         _ => return text(StatusCode::NOT_FOUND, ROUTES),
     };
-    match outcome {
+    match action.and_then(|action| mock.check_and_apply(action)) {
         Ok(()) => text(StatusCode::NO_CONTENT, ""),
         Err(error) => text(StatusCode::BAD_REQUEST, format!("{error:#}\n")),
     }

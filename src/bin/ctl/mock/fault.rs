@@ -12,8 +12,8 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
 use serde::Deserialize;
 
+use super::exchange::{Body, Reset, text, whole};
 use super::notice::{duration, is_among};
-use super::server::{Body, Reset, text, whole};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "kebab-case")]

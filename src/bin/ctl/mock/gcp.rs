@@ -7,8 +7,8 @@ use http::header::ETAG;
 use http::{HeaderValue, Method, Response, StatusCode};
 use serde_json::json;
 
+use super::exchange::{Request, bare, text, with_type};
 use super::notice::Event;
-use super::server::{Request, bare, text, with_type};
 use super::state::State;
 
 const FLAVOR: &str = "metadata-flavor";

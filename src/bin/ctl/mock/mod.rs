@@ -1,8 +1,10 @@
 //! `lastcall mock`: a cloud's metadata service, whose notices and faults are yours to switch.
 
+mod action;
 mod aws;
 mod azure;
 mod control;
+mod exchange;
 mod fault;
 mod gcp;
 mod notice;
@@ -20,9 +22,10 @@ use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use self::action::{Action, Rules};
 pub use self::notice::Notice;
 use self::scenario::Scenario;
-use self::state::{Action, Rules, State};
+use self::state::State;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -77,7 +80,10 @@ impl Mock {
 
     /// `Notice::default()` is the cloud's ordinary spot termination.
     pub fn raise(&self, notice: Notice) -> anyhow::Result<()> {
-        let action = Action::Raise(notice);
+        self.check_and_apply(Action::Raise(notice))
+    }
+
+    fn check_and_apply(&self, action: Action) -> anyhow::Result<()> {
         self.rules.check(&action)?;
         self.apply(action);
         Ok(())

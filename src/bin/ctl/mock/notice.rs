@@ -93,7 +93,8 @@ impl Notice {
     }
 }
 
-/// An IPv4 client of a dual-stack socket shows up as `::ffff:a.b.c.d`.
+/// An empty list means everyone. An IPv4 client of a dual-stack socket shows up as
+/// `::ffff:a.b.c.d`.
 pub fn is_among(clients: &[IpAddr], client: IpAddr) -> bool {
     clients.is_empty() || clients.iter().any(|named| named.to_canonical() == client.to_canonical())
 }

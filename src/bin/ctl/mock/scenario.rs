@@ -11,9 +11,9 @@ use serde_saphyr::Spanned;
 use tokio::time::{Instant, sleep_until};
 
 use super::Mock;
+use super::action::{Action, Rules};
 use super::fault::Fault;
 use super::notice::{Event, Notice, duration};
-use super::state::{Action, Rules};
 
 const MOST_BYTES: usize = 1024 * 1024;
 

@@ -5,12 +5,8 @@ use std::net::IpAddr;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use bytes::Bytes;
-use http::header::CONTENT_TYPE;
-use http::request::Parts;
-use http::{HeaderValue, Response, StatusCode};
-use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt, Full, Limited};
+use http::{Response, StatusCode};
+use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
@@ -21,47 +17,18 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::exchange::{Body, Request, Reset, text, whole};
 use super::{Mock, aws, azure, control, gcp};
 
 const MOST_BODY_BYTES: usize = 256 * 1024;
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
-
-pub type Body = UnsyncBoxBody<Bytes, Infallible>;
-
-/// Ends the connection with a TCP reset.
-#[derive(Debug, thiserror::Error)]
-#[error("reset on purpose")]
-pub struct Reset;
-
-pub struct Request {
-    pub client: IpAddr,
-    pub head: Parts,
-    pub body: Bytes,
-    /// GCP: the value that a long poll met on arrival.
-    pub first_etag: OnceLock<String>,
-}
-
-impl Request {
-    pub fn path(&self) -> &str {
-        self.head.uri.path()
-    }
-
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.head.headers.get(name)?.to_str().ok()
-    }
-
-    pub fn query(&self, name: &str) -> Option<String> {
-        let mut pairs = form_urlencoded::parse(self.head.uri.query()?.as_bytes());
-        pairs.find(|(key, _)| key == name).map(|(_, value)| value.into_owned())
-    }
-}
 
 pub async fn serve(mock: Mock, listener: TcpListener) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
             Ok((stream, peer)) => {
-                drop(connections.spawn(converse(mock.clone(), stream, peer.ip())))
+                connections.spawn(converse(mock.clone(), stream, peer.ip()));
             }
             // Out of file descriptors, most likely: retrying at once would spin.
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
@@ -77,6 +44,7 @@ async fn converse(mock: Mock, mut stream: TcpStream, client: IpAddr) {
         .max_buf_size(16 * 1024)
         .serve_connection(TokioIo::new(&mut stream), service)
         .await;
+    // hyper reports our `Reset` as a user error. Closing without a linger sends the TCP reset.
     if outcome.is_err_and(|error| error.is_user()) {
         let _ = stream.set_zero_linger();
     }
@@ -116,33 +84,11 @@ async fn play_cloud(mock: &Mock, request: &Request) -> Result<Response<Body>, Re
         if let Some(fault) = fault {
             return fault.spoil(reply).await;
         }
-        match reply.extensions().get() {
-            Some(&gcp::Hold(most))
-                if timeout_at(arrival + most, actions.changed()).await.is_ok() => {}
-            _ => return Ok(reply.map(whole)),
+        if let Some(&gcp::Hold(patience)) = reply.extensions().get()
+            && timeout_at(arrival + patience, actions.changed()).await.is_ok()
+        {
+            continue;
         }
+        return Ok(reply.map(whole));
     }
-}
-
-pub fn text(status: StatusCode, body: impl Into<String>) -> Response<String> {
-    let mut reply = Response::new(body.into());
-    *reply.status_mut() = status;
-    with_type(reply, "text/plain")
-}
-
-pub fn json(status: StatusCode, body: &serde_json::Value) -> Response<String> {
-    with_type(text(status, body.to_string()), "application/json")
-}
-
-pub fn with_type(mut reply: Response<String>, content_type: &'static str) -> Response<String> {
-    reply.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
-    reply
-}
-
-pub fn bare(status: StatusCode) -> Response<String> {
-    text(status, status.canonical_reason().unwrap_or_default())
-}
-
-pub fn whole(body: String) -> Body {
-    Full::from(body).boxed_unsync()
 }

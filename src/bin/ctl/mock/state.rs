@@ -1,81 +1,17 @@
-//! What the mock knows, and the actions that change it.
+//! What the mock knows, and how each action changes it.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::net::{IpAddr, SocketAddr};
+use std::net::IpAddr;
 
-use anyhow::ensure;
 use jiff::Timestamp;
 use lastcall::cloud::Cloud;
 
+use super::action::Action;
 use super::fault::Fault;
-use super::notice::{Event, Notice, Raised, is_among};
+use super::notice::{Raised, is_among};
 
 /// No client may grow the mock without end.
 const MOST_REMEMBERED: usize = 10_000;
-
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Raise(Notice),
-    /// One event, or all of them.
-    Withdraw(Option<Event>),
-    Break(Fault),
-    Mend,
-    RevokeTokens,
-}
-
-/// Which actions this mock accepts.
-#[derive(Clone, Copy)]
-pub struct Rules {
-    pub cloud: Cloud,
-    on_loopback: bool,
-}
-
-impl Rules {
-    pub fn new(cloud: Cloud, address: SocketAddr) -> Self {
-        Self { cloud, on_loopback: address.ip().to_canonical().is_loopback() }
-    }
-
-    pub fn check(self, action: &Action) -> anyhow::Result<()> {
-        match action {
-            Action::Raise(notice) => {
-                ensure!(
-                    notice.warning.is_none() || notice.deadline.is_none(),
-                    "give either `warning` or `deadline`, not both"
-                );
-                ensure!(
-                    self.cloud == Cloud::Azure || (notice.resources.is_none() && !notice.started),
-                    "`resources` and `started` need --cloud azure"
-                );
-                self.check_event(notice.event)?;
-                self.check_clients(&notice.clients)
-            }
-            Action::Withdraw(event) => self.check_event(*event),
-            // A fault's body can spell a notice, so it is held to the same rule.
-            Action::Break(fault) => fault.check().and(self.check_clients(&fault.clients)),
-            Action::Mend | Action::RevokeTokens => Ok(()),
-        }
-    }
-
-    fn check_event(self, event: Option<Event>) -> anyhow::Result<()> {
-        let (cloud, events) = (self.cloud, Event::of(self.cloud));
-        let event = event.unwrap_or(events[0]);
-        ensure!(
-            events.contains(&event),
-            "{cloud} has no event {event}; change --cloud, or use one of {}",
-            events.iter().map(Event::to_string).collect::<Vec<_>>().join(", ")
-        );
-        Ok(())
-    }
-
-    fn check_clients(self, clients: &[IpAddr]) -> anyhow::Result<()> {
-        ensure!(
-            self.on_loopback || !clients.is_empty(),
-            "this mock is not on loopback, so a whole fleet may be asking it; \
-             list the IP addresses that are meant in `clients`"
-        );
-        Ok(())
-    }
-}
 
 #[derive(Default)]
 pub struct State {
@@ -128,6 +64,7 @@ impl State {
         self.notices.iter().filter(move |notice| is_among(&notice.asked.clients, client))
     }
 
+    /// Azure: an event that a VM acknowledges is under way.
     pub fn start_notices(&mut self, chosen: impl Fn(&Raised) -> bool) {
         self.version += 1;
         for notice in self.notices.iter_mut().filter(|notice| chosen(notice)) {
