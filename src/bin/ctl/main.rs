@@ -84,17 +84,15 @@ fn main() -> ExitCode {
         Command::Status(args) => terminal::run(status::run(args, access)),
         Command::Doctor(args) => terminal::run(doctor::run(args, access)),
         Command::Drill(args) => terminal::run(drill::run(args, access)),
-        Command::Completion { shell } => terminal::run(async { print_completion(shell) }),
         Command::Retire(args) => terminal::run(retire::run(args, access)),
+        Command::Completion { shell } => terminal::run(async { print_completion(shell) }),
         Command::Demo(Logged { args, logging }) => {
-            process::run(logging, async |stop| demo::run(args, stop).await)
+            process::run(logging, |stop| demo::run(args, stop))
         }
         Command::Mock(Logged { args, logging }) => {
-            process::run(logging, async |stop| mock::run(args, stop).await)
+            process::run(logging, |stop| mock::run(args, stop))
         }
-        Command::Lab { command, logging } => {
-            process::run(logging, async |stop| command.run(stop).await)
-        }
+        Command::Lab { command, logging } => process::run(logging, |stop| command.run(stop)),
     }
 }
 

@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::time::Duration;
 
 use anyhow::Context;
+use futures::StreamExt;
 use futures::stream::LocalBoxStream;
-use futures::{FutureExt, StreamExt, future};
 use http::StatusCode;
 use kube::Api;
 use kube::runtime::WatchStreamExt;
@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Cluster, Query};
 
-/// kube notices a connection that has died silently five seconds after this.
+/// How long one watch request lasts. kube gives up on a silent connection five seconds later.
 const RENEW_SECONDS: u32 = 25;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 const LONGEST_OUTAGE: Duration = Duration::from_mins(1);
@@ -50,11 +50,15 @@ impl Cluster {
         let writer = Writer::<Object<Spec, Status>>::new(query.kind);
         let store = writer.as_reader();
         let events = watcher(api, config).reflect(writer);
-        let changes = events.filter_map(move |event| match event {
-            Ok(Event::Init | Event::InitApply(_)) => future::ready(None).boxed_local(),
-            Ok(_) => future::ready(Some(Ok(()))).boxed_local(),
-            Err(error) => {
-                self.outlast(query.clone(), error).map(|it| it.err().map(Err)).boxed_local()
+        let changes = events.filter_map(move |event| {
+            let query = query.clone();
+            async move {
+                match event {
+                    // A list that is still arriving is no snapshot.
+                    Ok(Event::Init | Event::InitApply(_)) => None,
+                    Ok(_) => Some(Ok(())),
+                    Err(error) => self.wait_out(error, &query).await.err().map(Err),
+                }
             }
         });
         let snapshots = changes.ready_chunks(MOST_AT_ONCE).map(move |changes| {
@@ -64,8 +68,8 @@ impl Cluster {
         snapshots.boxed_local()
     }
 
-    /// Returns once the watch is worth another try.
-    async fn outlast(&self, query: Query, error: watcher::Error) -> anyhow::Result<()> {
+    /// Returns once the API server answers again. Fails on a refusal, or a long outage.
+    async fn wait_out(&self, error: watcher::Error, query: &Query) -> anyhow::Result<()> {
         if let watcher::Error::WatchStartFailed(error) | watcher::Error::WatchFailed(error) = error
             && let error = ApiError::from(error)
             && error.is(StatusCode::FORBIDDEN)
@@ -75,15 +79,15 @@ impl Cluster {
         let (since, probe) = (Instant::now(), query.params.clone().limit(1));
         loop {
             sleep(RETRY_AFTER).await;
-            match self.page::<Object>(&query, &probe).await {
-                Err(error) if may_pass(&error) && since.elapsed() < LONGEST_OUTAGE => {}
+            match self.page::<Object>(query, &probe).await {
+                Err(error) if is_transient(&error) && since.elapsed() < LONGEST_OUTAGE => {}
                 answer => return answer.map(drop).map_err(|error| query.explain(error)),
             }
         }
     }
 }
 
-fn may_pass(error: &ApiError) -> bool {
+fn is_transient(error: &ApiError) -> bool {
     let is_final = matches!(error, ApiError::Refused { code, .. } if code.is_client_error());
     !is_final || error.is(StatusCode::TOO_MANY_REQUESTS)
 }

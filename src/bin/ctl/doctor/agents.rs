@@ -5,8 +5,7 @@ use lastcall::fleet::agents::is_new;
 use lastcall::fleet::node::Node;
 
 use super::Finding;
-use crate::install::Install;
-use crate::install::agents::{Agent, Agents};
+use crate::install::{Agent, Agents, Install};
 
 pub fn judge(install: &Install, spot: &[Node], agents: &Agents, now: Timestamp) -> Vec<Finding> {
     let Some(program) = &install.agent else {

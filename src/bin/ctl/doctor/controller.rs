@@ -35,7 +35,8 @@ fn judge(install: &Install, leader: Option<String>) -> Vec<Finding> {
 pub async fn check_rights(cluster: &Cluster, install: &Install) -> anyhow::Result<Vec<Finding>> {
     let duties = install.duties();
     let mut needed = duties.over_nodes();
-    // Who it is there is in a Secret. It checks those rights itself, and is not ready without them.
+    // Its identity in a management cluster is hidden in a Secret. The controller checks its rights
+    // there itself, and is not ready without them.
     if !install.has_management_cluster() {
         let apis = install.machine_apis(cluster).await?;
         needed.extend(duties.over_machines(&apis));

@@ -1,4 +1,4 @@
-//! One result of a check. The names of its fields are `doctor`'s JSON, and a promise.
+//! One result of a check. The names of its fields are `doctor`'s JSON, which scripts rely on.
 
 use std::collections::BTreeSet;
 
@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::terminal::{BAD, DOUBTFUL, GOOD, Text};
 
-/// The JSON has them all.
+/// Of the subjects of one finding. The JSON has them all.
 const MOST_SHOWN: usize = 10;
 const LEVEL_WIDTH: usize = 9;
 const CHECK_WIDTH: usize = 12;
@@ -26,7 +26,7 @@ pub struct Finding {
     pub level: Level,
     message: String,
     /// The nodes, workloads or rights that it is about.
-    subjects: BTreeSet<String>,
+    pub subjects: BTreeSet<String>,
     remedy: Option<String>,
 }
 

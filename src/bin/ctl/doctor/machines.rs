@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use lastcall::fleet::Fleet;
+use lastcall::fleet::agents::is_new;
 use lastcall::fleet::target::{Refusal, Target};
 use lastcall::machine_api::ApiChoice;
 
 use super::Finding;
 use crate::install::Install;
-use lastcall::fleet::agents::is_new;
 
 /// The fleet's Nodes are the spot nodes.
 pub fn judge(install: &Install, fleet: &Fleet, now: Timestamp) -> Vec<Finding> {
@@ -22,16 +22,17 @@ pub fn judge(install: &Install, fleet: &Fleet, now: Timestamp) -> Vec<Finding> {
             deleted += 1;
             continue;
         };
+        // A Machine takes a moment to name its new Node.
         let is_linking = refusal == Refusal::NoMachine && is_new(node, now);
-        let key = (refusal.to_string(), is_linking);
-        refused.entry(key).or_insert((refusal, Vec::new())).1.push(&node.meta.name);
+        let finding = refused.entry((refusal.to_string(), is_linking));
+        finding
+            .or_insert_with(|| explain(refusal, is_linking))
+            .subjects
+            .insert(node.meta.name.clone());
     }
     let all = fleet.nodes().len();
     let summary = format!("{deleted} of {all} spot nodes would have their Machine deleted.");
-    let refusals = refused.into_iter().filter_map(|((_, is_linking), (refusal, nodes))| {
-        explain(refusal, is_linking).about(nodes)
-    });
-    (deleted > 0).then(|| Finding::ok(summary)).into_iter().chain(refusals).collect()
+    (deleted > 0).then(|| Finding::ok(summary)).into_iter().chain(refused.into_values()).collect()
 }
 
 fn without_machines(choice: ApiChoice) -> Finding {

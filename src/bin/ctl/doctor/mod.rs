@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 
 use self::finding::{Finding, Level};
 use crate::cluster::{Access, Cluster, Query};
-use crate::install::agents::{Agents, query};
-use crate::install::{Install, Program};
+use crate::install::{Agents, Install, Program};
 use crate::survey::{Budgets, Management, residents};
 use crate::terminal::{Format, Verdict, count, say, say_all, say_json};
 
@@ -54,9 +53,9 @@ pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
 async fn examine(cluster: &Cluster, management: &Management) -> anyhow::Result<Vec<Checked>> {
     let install = &Install::find(cluster).await?;
     let mut spot = cluster.nodes(&Query::all(&NODE)).await?;
-    let agent_pods = cluster.list(&query(install)).await?;
+    let agent_pods = cluster.list(&install.agent_pods()).await?;
     let agents = Agents::new(install, &agent_pods);
-    // One that has had its notice is past helping, and its agent may be down already.
+    // A node that has had its notice is past helping, and its agent may be down already.
     spot.retain(|node| agents.on(node).is_some() && node.mark.as_ref().is_none_or(|it| it.stale));
 
     let judge_machines = async {

@@ -25,8 +25,8 @@ pub fn judge(
         let notice = install.notice(node);
         total += neighbours.len();
         for resident @ Resident { pod, workload, .. } in &neighbours {
-            // Not the drain's aim, which is 3 s sooner: that would name every pod with the
-            // default grace on two of the clouds.
+            // The drain aims to end 3 s sooner. Judged by that, every pod with the default grace
+            // of 30 s would be named on Azure and GCP.
             if pod.grace > notice {
                 let (grace, notice) = (whole_seconds(pod.grace), whole_seconds(notice));
                 slow.insert(format!("{workload} asks for {grace}, and the notice is {notice}"));

@@ -13,7 +13,7 @@ static POLICY: Kind =
     Kind::new(GROUP, "v1", "ValidatingAdmissionPolicy", "validatingadmissionpolicies");
 static BINDING: Kind =
     Kind::new(GROUP, "v1", "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings");
-/// Of both.
+/// Of the policy and of its binding.
 const NAME: &str = "lastcall-agent";
 const RESTORE: &str = "Upgrade the chart to restore it.";
 /// An upgrade alone would keep what someone has added.
@@ -44,7 +44,7 @@ pub async fn check(cluster: &Cluster, install: &Install) -> anyhow::Result<Vec<F
     }])
 }
 
-/// Takes the two specs.
+/// The first thing that is wrong, given the specs of the policy and of its binding.
 fn flaw(policy: Option<&Value>, binding: Option<&Value>, user: &str) -> Option<&'static str> {
     let Some(policy) = policy else { return Some("is missing") };
     let Some(binding) = binding.filter(|it| it["policyName"] == NAME) else {

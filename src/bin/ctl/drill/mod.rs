@@ -33,7 +33,7 @@ pub struct Args {
     node: String,
 
     /// How long the notice is [default: as the node's cloud gives it]
-    #[arg(long, env = "LASTCALL_NOTICE", value_name = "DURATION", value_parser = notice)]
+    #[arg(long, env = "LASTCALL_NOTICE", value_name = "DURATION", value_parser = parse_notice)]
     notice: Option<Duration>,
 
     /// Show the plan, and change nothing
@@ -48,7 +48,7 @@ pub struct Args {
     management: Management,
 }
 
-fn notice(text: &str) -> Result<Duration, String> {
+fn parse_notice(text: &str) -> Result<Duration, String> {
     Some(whole_seconds(lastcall::duration::parse(text)?).0)
         .filter(|notice| (5..=3600).contains(&notice.as_secs()))
         .ok_or_else(|| "expected a duration from 5s to 1h".into())
@@ -109,8 +109,10 @@ async fn rehearse(
         Some(it) => machines
             .cluster
             .watch(Query::all(it.kind).within(it.namespace.as_deref()).named(&it.name)),
+        // With no Machine to watch: one empty snapshot, and no more.
         None => stream::iter([Ok(Vec::<Object>::new())]).chain(stream::pending()).boxed_local(),
     };
+    // Every watch is open before the notice goes out, so that it adds nothing to the times.
     let (_, first_pods, ..) =
         try_join!(next(&mut nodes), next(&mut pods), next(&mut records), next(&mut machine))?;
 

@@ -58,8 +58,8 @@ impl Plan<'_> {
             noticed_at: Some(START),
             respect_budgets_always: self.install.controller.is_on("respect-budgets-always"),
         };
-        let (at, how) = match (self.budgets.holding(resident, self.pods), schedule.last_moment(pod))
-        {
+        let budget = self.budgets.holding(resident, self.pods);
+        let (at, how) = match (budget, schedule.last_moment(pod)) {
             (Some(budget), _) if schedule.respect_budgets_always => {
                 (START, Text::styled(DOUBTFUL, format!("Evicted only if {budget} allows it")))
             }

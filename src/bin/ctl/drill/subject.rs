@@ -11,7 +11,7 @@ use crate::survey::Machines;
 
 pub struct Subject {
     pub node: Node,
-    /// The one that would be deleted.
+    /// The Machine that would be deleted.
     pub machine: Option<Meta>,
     pub refusal: Option<Refusal>,
 }

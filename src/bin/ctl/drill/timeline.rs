@@ -30,7 +30,8 @@ pub struct Timeline<'a> {
     /// Each with the time after which it was gone.
     pods: Vec<(Pod, Option<Duration>)>,
     record: Option<Retirement>,
-    is_real: bool,
+    has_real_notice: bool,
+    /// Every snapshot repeats the facts of the one before, and each is told once.
     told: HashSet<String>,
 }
 
@@ -41,9 +42,16 @@ impl<'a> Timeline<'a> {
         notice: Duration,
         pods: Vec<Pod>,
     ) -> Self {
-        let (record, told) = (None, HashSet::new());
-        let mut timeline =
-            Self { subject, deadline, notice, pods: Vec::new(), record, is_real: false, told };
+        let mut timeline = Self {
+            subject,
+            deadline,
+            notice,
+            pods: Vec::new(),
+            record: None,
+            has_real_notice: false,
+            told: HashSet::new(),
+        };
+        // What was so before the notice is no news.
         timeline.observe(Seen::Pods(pods), Duration::ZERO);
         timeline
     }
@@ -80,11 +88,11 @@ impl<'a> Timeline<'a> {
         let Some(node) = all.iter().find(|it| it.meta.uid == before.meta.uid) else {
             return vec![format!("{} is gone", before.meta)];
         };
-        self.is_real |=
+        self.has_real_notice |=
             node.mark.as_ref().is_some_and(|it| !it.stale && it.origin != Origin::Drill);
         let facts = [
             (node.unschedulable && !before.unschedulable, "is cordoned"),
-            (self.is_real, "gets a real notice"),
+            (self.has_real_notice, "gets a real notice"),
         ];
         let facts = facts.into_iter().filter(|(is_so, _)| *is_so);
         facts.map(|(_, fact)| format!("{} {fact}", node.meta)).collect()
@@ -96,11 +104,12 @@ impl<'a> Timeline<'a> {
         let stopping = all.iter().filter(|pod| pod.stopping);
         let mut facts: Vec<_> = stopping.map(|pod| format!("{} is stopping", pod.meta)).collect();
         for (pod, gone_after) in &mut self.pods {
-            if all.extract_if(.., |it| it.meta.uid == pod.meta.uid).count() == 0 {
+            if !all.iter().any(|it| it.meta.uid == pod.meta.uid) {
                 gone_after.get_or_insert(after);
                 facts.push(format!("{} has stopped", pod.meta));
             }
         }
+        all.retain(|it| !self.pods.iter().any(|(known, _)| known.meta.uid == it.meta.uid));
         self.pods.extend(all.into_iter().map(|pod| (pod, None)));
         facts
     }
@@ -129,11 +138,11 @@ impl<'a> Timeline<'a> {
         // The watch on pods may be behind the one on the record.
         let is_drained = self.record.as_ref().is_some_and(|it| it.status.drained_at.is_some());
         let awaits_pods = is_drained && self.pods.iter().any(|(_, gone)| gone.is_none());
-        self.is_real || (has_ended && !awaits_pods)
+        self.has_real_notice || (has_ended && !awaits_pods)
     }
 
     pub fn failure(&self) -> Option<String> {
-        if self.is_real {
+        if self.has_real_notice {
             return Some("A real notice has taken its place; see `lastcall status`".into());
         }
         let Some(Retirement { meta, status, .. }) = &self.record else {

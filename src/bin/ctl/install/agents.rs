@@ -5,11 +5,9 @@ use std::collections::HashMap;
 use lastcall::fleet::agents::{self, Spec, Status};
 use lastcall::fleet::node::Node;
 use lastcall::fleet::object::Object;
-use lastcall::fleet::pod::POD;
 use serde::Serialize;
 
 use super::Install;
-use crate::cluster::Query;
 
 pub type AgentPod = Object<Spec, Status>;
 
@@ -23,12 +21,8 @@ pub enum Agent {
 
 pub struct Agents<'a> {
     install: &'a Install,
+    /// By node name.
     is_ready: HashMap<String, bool>,
-}
-
-pub fn query(install: &Install) -> Query {
-    let namespace = &install.agent.as_ref().unwrap_or(&install.controller).namespace;
-    Query::all(&POD).within(Some(namespace)).labels(agents::SELECTOR)
 }
 
 impl<'a> Agents<'a> {

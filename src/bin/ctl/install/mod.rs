@@ -1,6 +1,6 @@
 //! How lastcall is set up in a cluster, as its Deployment and DaemonSet tell.
 
-pub mod agents;
+mod agents;
 mod program;
 
 use std::time::Duration;
@@ -11,11 +11,14 @@ use futures::try_join;
 use http::StatusCode;
 use lastcall::cloud::Cloud;
 use lastcall::duration;
+use lastcall::fleet::agents::SELECTOR;
 use lastcall::fleet::node::Node;
 use lastcall::fleet::object::{Kind, Object, parse_time};
+use lastcall::fleet::pod::POD;
 use lastcall::machine_api::{ApiChoice, MachineApi};
 use lastcall::rights::{Duties, Feature, LEASE, LEASE_NAME};
 
+pub use self::agents::{Agent, AgentPod, Agents};
 pub use self::program::Program;
 use crate::cluster::{Cluster, Query};
 
@@ -43,6 +46,11 @@ impl Install {
         Ok(Self { controller, agent })
     }
 
+    pub fn agent_pods(&self) -> Query {
+        let namespace = &self.agent.as_ref().unwrap_or(&self.controller).namespace;
+        Query::all(&POD).within(Some(namespace)).labels(SELECTOR)
+    }
+
     pub fn is_spot(&self, node: &Node) -> bool {
         let mut labels = self.controller.list("spot-label").filter_map(|it| it.split_once('='));
         labels.any(|(key, value)| node.labels.get(key).is_some_and(|own| own == value))
@@ -50,9 +58,8 @@ impl Install {
 
     /// How long before the end of a spot machine its cloud gives notice.
     pub fn notice(&self, node: &Node) -> Duration {
-        let before_shutdown = self.agent.as_ref().and_then(|it| it.flag("gcp-notice-duration"));
-        let before_shutdown = before_shutdown.and_then(|text| duration::parse(text).ok());
-        let before_shutdown = before_shutdown.filter(|_| cloud(node) == Some(Cloud::Gcp));
+        let configured = || duration::parse(self.agent.as_ref()?.flag("gcp-notice-duration")?).ok();
+        let before_shutdown = if cloud(node) == Some(Cloud::Gcp) { configured() } else { None };
         Cloud::usual_warning(cloud(node)) + before_shutdown.unwrap_or_default()
     }
 

@@ -37,6 +37,7 @@ impl Program {
         format!("kubectl -n {}", self.namespace)
     }
 
+    /// The last value of a flag, such as `machine-api`, or else that of its `LASTCALL_` variable.
     pub fn flag(&self, name: &str) -> Option<&str> {
         self.values(name).pop()
     }

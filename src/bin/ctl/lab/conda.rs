@@ -60,6 +60,7 @@ impl Package {
         while let Some(chunk) = response.chunk().await? {
             let (before, after) = (archive.len() as u64, (archive.len() + chunk.len()) as u64);
             archive.extend(chunk);
+            // One line for each quarter.
             if let Some(size) = size
                 && before * 4 / size < after * 4 / size
             {

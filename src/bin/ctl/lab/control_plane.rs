@@ -32,7 +32,7 @@ const KUBERNETES_SERVICE: &str = "127.96.0.1";
 
 /// Its folder holds `admin.kubeconfig`, `ca.crt`, `ca.key`, `audit.log` and each server's log.
 pub struct ControlPlane {
-    // Dropped in this order.
+    // Fields are dropped in order, so the servers stop before their folder is removed.
     apiserver: Daemon,
     etcd: Daemon,
     folder: TempDir,

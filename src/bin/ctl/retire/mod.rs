@@ -23,7 +23,7 @@ pub struct Args {
     nodes: Vec<String>,
 
     /// Retire the nodes with these labels, such as pool=a
-    // The variable says what it does, since with it a bare `lastcall retire` takes a whole pool.
+    // Not LASTCALL_SELECTOR: while it is set, a bare `lastcall retire` takes a whole pool.
     #[arg(short = 'l', long, env = "LASTCALL_RETIRE_SELECTOR", conflicts_with = "nodes")]
     #[arg(value_name = "LABELS", value_parser = nodes::selector)]
     selector: Option<String>,
@@ -94,8 +94,8 @@ pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
         };
         followed.push(Followed::new(node.name, uid));
     }
-    let all_done =
-        !args.wait || args.dry_run || progress::follow(&cluster, followed).await? == Verdict::Good;
+    let waits = args.wait && !args.dry_run;
+    let all_done = !waits || progress::follow(&cluster, followed).await?;
     Ok(Verdict::good_if(all_placed && all_done))
 }
 
@@ -112,6 +112,7 @@ fn in_force<'a>(existing: &'a [Retirement], node: &Chosen) -> Option<&'a Retirem
         .min_by_key(|it| (it.status.drain_started_at.is_none(), it.meta.created))
 }
 
+/// The spec without its target and reason, to compare with [`Args::terms`].
 fn terms_of(spec: &RetirementSpec) -> RetirementSpec {
     let reason = Default::default();
     RetirementSpec { node_name: None, machine: None, uid: None, reason, ..spec.clone() }

@@ -16,9 +16,10 @@ pub struct Chosen {
     pub uid: Option<Uid>,
 }
 
-/// Reads `--selector`. One that a node with no labels would match can match a whole cluster, as
-/// `"$UNSET"` and `"pool!=$UNSET"` do.
+/// Reads `--selector`, and refuses one that a node with no labels would match: it could take a
+/// whole cluster, as `"$UNSET"` and `"pool!=$UNSET"` would.
 pub fn selector(text: &str) -> Result<String, &'static str> {
+    // The commas in a set such as `(a,b)` part no terms.
     let outside_sets: String = text.split(['(', ')']).step_by(2).collect();
     let demands_a_label = |term: &str| {
         !term.trim().is_empty()

@@ -2,15 +2,13 @@
 
 use std::time::Duration;
 
-use anyhow::Context;
-use futures::TryStreamExt;
 use lastcall::fleet::object::Uid;
 use lastcall::resources::Phase;
 use lastcall::resources::stored::{RETIREMENT, Retirement};
 use tokio::time::timeout;
 
-use crate::cluster::{Cluster, Query, retirements};
-use crate::terminal::{Verdict, remark, say};
+use crate::cluster::{Cluster, Query, next, retirements};
+use crate::terminal::{remark, say};
 
 /// Longer than a change of leader takes.
 const CONTROLLER_ANSWERS_WITHIN: Duration = Duration::from_secs(15);
@@ -35,11 +33,13 @@ impl Followed {
             }
             None => (Phase::Withdrawn, "Its Retirement was deleted".into()),
         };
-        let line = match &now {
+        if self.shown.as_ref() == Some(&now) {
+            return None;
+        }
+        Some(match self.shown.insert(now) {
             (Phase::Waiting, message) => format!("{}: {message}", self.node),
             (phase, message) => format!("{}: {phase}. {message}", self.node),
-        };
-        (self.shown.replace(now) != self.shown).then_some(line)
+        })
     }
 
     fn phase(&self) -> Option<Phase> {
@@ -51,20 +51,21 @@ impl Followed {
     }
 }
 
-pub async fn follow(cluster: &Cluster, mut followed: Vec<Followed>) -> anyhow::Result<Verdict> {
+/// Returns whether all of them are Done.
+pub async fn follow(cluster: &Cluster, mut followed: Vec<Followed>) -> anyhow::Result<bool> {
     let mut snapshots = cluster.watch(Query::all(&RETIREMENT));
     let mut has_warned = false;
     while !followed.iter().all(Followed::is_over) {
-        let Ok(snapshot) = timeout(CONTROLLER_ANSWERS_WITHIN, snapshots.try_next()).await else {
+        let Ok(snapshot) = timeout(CONTROLLER_ANSWERS_WITHIN, next(&mut snapshots)).await else {
             if !has_warned && followed.iter().any(|it| it.phase().is_none()) {
                 remark("No controller has answered yet; `lastcall doctor` can tell why.");
                 has_warned = true;
             }
             continue;
         };
-        let all = retirements(snapshot?.context("the watch has ended")?);
+        let all = retirements(snapshot?);
         let open = followed.iter_mut().filter(|it| !it.is_over());
         open.filter_map(|it| it.update(&all)).try_for_each(say)?;
     }
-    Ok(Verdict::good_if(followed.iter().all(|it| it.phase() == Some(Phase::Done))))
+    Ok(followed.iter().all(|it| it.phase() == Some(Phase::Done)))
 }

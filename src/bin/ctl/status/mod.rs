@@ -13,8 +13,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use self::report::Report;
 use crate::cluster::{Access, Cluster, Query, next};
-use crate::install::Install;
-use crate::install::agents::{self, AgentPod};
+use crate::install::{AgentPod, Install};
 use crate::terminal::{Format, Verdict, clear_screen, say, say_all, say_json};
 
 /// Often enough for a countdown in seconds, and no oftener however busy the cluster.
@@ -43,9 +42,10 @@ pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
     if args.watch {
         return watch(&cluster, &install, args.output).await;
     }
-    let queries = (Query::all(&NODE), agents::query(&install), Query::all(&RETIREMENT));
+    let [nodes, agents, retirements] =
+        &[Query::all(&NODE), install.agent_pods(), Query::all(&RETIREMENT)];
     let (nodes, agents, retirements) =
-        try_join!(cluster.list(&queries.0), cluster.list(&queries.1), cluster.list(&queries.2))?;
+        try_join!(cluster.list(nodes), cluster.list(agents), cluster.list(retirements))?;
     let report = Report::new(&install, &Seen { nodes, agents, retirements }, cluster.now());
     match args.output {
         Format::Text => say_all(report.lines())?,
@@ -56,7 +56,7 @@ pub async fn run(args: Args, access: Access) -> anyhow::Result<Verdict> {
 
 async fn watch(cluster: &Cluster, install: &Install, format: Format) -> anyhow::Result<Verdict> {
     let mut nodes = cluster.watch(Query::all(&NODE));
-    let mut agents = cluster.watch(agents::query(install));
+    let mut agents = cluster.watch(install.agent_pods());
     let mut retirements = cluster.watch(Query::all(&RETIREMENT));
     let first = try_join!(next(&mut nodes), next(&mut agents), next(&mut retirements))?;
     let mut seen = Seen { nodes: first.0, agents: first.1, retirements: first.2 };

@@ -1,4 +1,4 @@
-//! What `status` shows. The names of these fields are its JSON, and a promise.
+//! What `status` shows. The names of these fields are its JSON, which scripts rely on.
 
 use std::time::Duration;
 
@@ -12,8 +12,7 @@ use serde::Serialize;
 
 use super::Seen;
 use crate::cluster::retirements;
-use crate::install::agents::{Agent, Agents};
-use crate::install::{Install, cloud};
+use crate::install::{Agent, Agents, Install, cloud};
 use crate::terminal::{BAD, DOUBTFUL, GOOD, Table, Text, whole_seconds};
 
 /// `kubectl get retirements` has the older ones.
@@ -95,7 +94,7 @@ impl NodeRow {
     fn new(node: Node, agents: &Agents) -> Option<Self> {
         let mark = node.mark.clone().filter(|mark| !mark.stale);
         Some(Self {
-            // A notice counts on any node.
+            // A node that is not spot gets a row too, once it has a notice.
             agent: agents.on(&node).or(mark.as_ref().map(|_| Agent::Missing))?,
             cloud: cloud(&node).map(Cloud::name),
             notice: mark.map(|mark| Notice { event: mark.event, deadline: mark.deadline }),

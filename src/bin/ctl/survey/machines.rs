@@ -20,7 +20,7 @@ pub struct Management {
 }
 
 pub struct Machines {
-    /// The one that holds them.
+    /// The cluster that holds them.
     pub cluster: Cluster,
     pub apis: Vec<&'static dyn MachineApi>,
     namespace: Option<String>,

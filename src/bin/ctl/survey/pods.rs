@@ -10,10 +10,11 @@ use crate::cluster::{Cluster, Query};
 
 static BUDGET: Kind = Kind::new("policy", "v1", "PodDisruptionBudget", "poddisruptionbudgets");
 
+/// A pod that a drain of its node would stop.
 pub struct Resident {
     pub pod: Pod,
     pub node: String,
-    /// What to change for it and its like: its owner, or else itself.
+    /// What a person would edit to change it: its owner, or else the pod itself.
     pub workload: String,
     labels: LabelSet,
 }
@@ -27,7 +28,7 @@ struct PlacedSpec {
     rest: pod::Spec,
 }
 
-/// Those of one node, or of all.
+/// Those of one node, or with `None` of every node.
 pub async fn residents(cluster: &Cluster, node: Option<&str>) -> anyhow::Result<Vec<Resident>> {
     let placed = node.map_or("spec.nodeName!=".into(), |name| format!("spec.nodeName={name}"));
     let pods = cluster.list(&Query::all(&POD).fields(&placed)).await?;

@@ -68,6 +68,7 @@ impl<T: Display> From<T> for Text {
     }
 }
 
+/// Runs a command until it ends or is interrupted, and gives its exit code.
 pub fn run(command: impl Future<Output = anyhow::Result<Verdict>>) -> ExitCode {
     let is_closed_pipe = |error: &anyhow::Error| {
         error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == ErrorKind::BrokenPipe)
@@ -110,7 +111,7 @@ pub async fn ask(question: impl Display) -> io::Result<String> {
     Ok(answer.trim().to_owned())
 }
 
-/// One line that is no part of the result.
+/// One line on standard error, which is no part of the result.
 pub fn remark(line: impl Display) {
     let _ = writeln!(stderr(), "{}", plain(line));
 }
@@ -126,10 +127,10 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 fn plain(text: impl Display) -> String {
-    text.to_string().replace(is_command, " ")
+    text.to_string().replace(steers_terminal, " ")
 }
 
-/// A terminal would obey it: a control character, or one that reorders the text around it.
-fn is_command(character: char) -> bool {
+/// A control character, or one that reorders the text around it.
+fn steers_terminal(character: char) -> bool {
     character.is_control() || matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -1,0 +1,54 @@
+//! Which objects of a kind to read.
+
+use anyhow::{Context, anyhow};
+use http::StatusCode;
+use kube::api::ListParams;
+use lastcall::api::ApiError;
+use lastcall::fleet::object::Kind;
+
+#[derive(Clone)]
+pub struct Query {
+    pub(super) kind: &'static Kind,
+    pub(super) namespace: Option<String>,
+    pub(super) params: ListParams,
+}
+
+impl Query {
+    pub fn all(kind: &'static Kind) -> Self {
+        Self { kind, namespace: None, params: ListParams::default() }
+    }
+
+    pub fn within(self, namespace: Option<&str>) -> Self {
+        Self { namespace: namespace.map(str::to_owned), ..self }
+    }
+
+    pub fn labels(self, selector: &str) -> Self {
+        Self { params: self.params.labels(selector), ..self }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        self.fields(&format!("metadata.name={name}"))
+    }
+
+    pub fn fields(self, selector: &str) -> Self {
+        Self { params: self.params.fields(selector), ..self }
+    }
+
+    pub(super) fn explain(&self, error: ApiError) -> anyhow::Error {
+        let kind = self.kind;
+        if error.is(StatusCode::NOT_FOUND) {
+            return anyhow!("this cluster has no {kind}; install lastcall, or check --context");
+        }
+        anyhow::Error::new(error).context(format!("cannot list {kind}"))
+    }
+}
+
+/// Reads a node's name, also as `kubectl get --output name` prints it. The check is strict because
+/// the name goes into field selectors.
+pub fn node_name(text: &str) -> anyhow::Result<String> {
+    let name = text.strip_prefix("node/").unwrap_or(text);
+    let is_name = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
+    Some(name.to_owned())
+        .filter(|name| (1..=253).contains(&name.len()) && name.bytes().all(is_name))
+        .context("expected a node's name: lowercase letters, digits, '-' and '.'")
+}
