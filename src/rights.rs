@@ -38,11 +38,12 @@ pub struct Duties {
 #[derive(Clone, Copy)]
 pub struct Right<'a> {
     verb: &'static str,
-    of: Rights<'a>,
+    rule: Rule<'a>,
 }
 
+/// Some verbs on one resource, as in a Role.
 #[derive(Clone, Copy)]
-struct Rights<'a> {
+struct Rule<'a> {
     verbs: &'static [&'static str],
     kind: &'static Kind,
     subresource: Option<&'static str>,
@@ -51,16 +52,18 @@ struct Rights<'a> {
     is_vital: bool,
 }
 
-fn may(verbs: &'static [&'static str], kind: &'static Kind) -> Rights<'static> {
-    Rights { verbs, kind, subresource: None, namespace: None, name: None, is_vital: false }
+/// A rule whose lack is only warned about.
+fn may(verbs: &'static [&'static str], kind: &'static Kind) -> Rule<'static> {
+    Rule { verbs, kind, subresource: None, namespace: None, name: None, is_vital: false }
 }
 
-fn must(verbs: &'static [&'static str], kind: &'static Kind) -> Rights<'static> {
-    Rights { is_vital: true, ..may(verbs, kind) }
+/// A rule without which the controller does not start.
+fn must(verbs: &'static [&'static str], kind: &'static Kind) -> Rule<'static> {
+    Rule { is_vital: true, ..may(verbs, kind) }
 }
 
-fn may_patch_status(kind: &'static Kind) -> Rights<'static> {
-    Rights { subresource: Some("status"), ..may(&["patch"], kind) }
+fn may_patch_status(kind: &'static Kind) -> Rule<'static> {
+    Rule { subresource: Some("status"), ..may(&["patch"], kind) }
 }
 
 impl Duties {
@@ -70,38 +73,38 @@ impl Duties {
 
     /// In the cluster of the nodes.
     pub fn over_nodes(&self) -> Vec<Right<'_>> {
-        let lease = Rights { namespace: Some(&self.namespace), ..must(&["create"], &LEASE) };
-        let mut rights = vec![must(READ, &NODE), may(&["patch"], &NODE)];
+        let lease = Rule { namespace: Some(&self.namespace), ..must(&["create"], &LEASE) };
+        let mut rules = vec![must(READ, &NODE), may(&["patch"], &NODE)];
         if !self.clean_up {
-            rights.extend([
+            rules.extend([
                 lease,
-                Rights { verbs: &["get", "update"], name: Some(LEASE_NAME), ..lease },
+                Rule { verbs: &["get", "update"], name: Some(LEASE_NAME), ..lease },
                 must(READ, &RETIREMENT),
                 may(&["create", "delete"], &RETIREMENT),
                 may_patch_status(&RETIREMENT),
                 may_patch_status(&NODE),
                 may(&["list", "watch", "delete"], &POD),
                 may_patch_status(&POD),
-                Rights { subresource: Some("eviction"), ..may(&["create"], &POD) },
+                Rule { subresource: Some("eviction"), ..may(&["create"], &POD) },
                 may(&["create"], &EVENT),
             ]);
             for (feature, kind) in
                 [(Feature::HealthChecks, &HEALTH_CHECK), (Feature::RetirementPolicies, &POLICY)]
             {
                 if self.has(feature) {
-                    rights.extend([must(READ, kind), may_patch_status(kind)]);
+                    rules.extend([must(READ, kind), may_patch_status(kind)]);
                 }
             }
             if self.has(Feature::SpotPools) {
-                rights.extend([may(READ, &SPOT_POOL), may_patch_status(&SPOT_POOL)]);
+                rules.extend([may(READ, &SPOT_POOL), may_patch_status(&SPOT_POOL)]);
             }
         }
-        self.needed(rights)
+        self.needed(rules)
     }
 
     /// In the cluster of the Machines.
     pub fn over_machines(&self, apis: &[&dyn MachineApi]) -> Vec<Right<'_>> {
-        let mut rights = Vec::new();
+        let mut rules = Vec::new();
         for api in apis {
             let namespace = self.machine_namespace.as_deref().filter(|_| api.is_namespaced());
             let verbs: &[_] = if self.clean_up { &["patch"] } else { &["patch", "delete"] };
@@ -111,14 +114,16 @@ impl Duties {
             let groups = scaling.into_iter().flat_map(|scaling| scaling.kinds);
             let on_groups = groups.map(|kind| may(&["list", "watch", "patch"], kind));
             let all = on_machines.into_iter().chain(on_clusters).chain(on_groups);
-            rights.extend(all.map(|rights| Rights { namespace, ..rights }));
+            rules.extend(all.map(|rule| Rule { namespace, ..rule }));
         }
-        self.needed(rights)
+        self.needed(rules)
     }
 
-    fn needed<'a>(&self, rights: Vec<Rights<'a>>) -> Vec<Right<'a>> {
-        let each =
-            rights.into_iter().flat_map(|of| of.verbs.iter().map(move |verb| Right { verb, of }));
+    /// Verb by verb. A dry run only reads.
+    fn needed<'a>(&self, rules: Vec<Rule<'a>>) -> Vec<Right<'a>> {
+        let each = rules
+            .into_iter()
+            .flat_map(|rule| rule.verbs.iter().map(move |verb| Right { verb, rule }));
         each.filter(|right| !self.dry_run || READ.contains(&right.verb)).collect()
     }
 }
@@ -127,25 +132,25 @@ impl Right<'_> {
     /// Without it, a Machine could be missed or left on a hook. Other gaps are only warned about,
     /// since a controller that does most of its job is better than none.
     pub fn is_vital(&self) -> bool {
-        self.of.is_vital
+        self.rule.is_vital
     }
 
     /// The `resourceAttributes` of an access review.
     pub fn attributes(&self) -> Value {
         json!({
             "verb": self.verb,
-            "group": self.of.kind.group,
-            "resource": self.of.kind.plural,
-            "subresource": self.of.subresource,
-            "namespace": self.of.namespace,
-            "name": self.of.name,
+            "group": self.rule.kind.group,
+            "resource": self.rule.kind.plural,
+            "subresource": self.rule.subresource,
+            "namespace": self.rule.namespace,
+            "name": self.rule.name,
         })
     }
 }
 
 impl fmt::Display for Right<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} {}", self.verb, self.of.kind)?;
-        self.of.subresource.map_or(Ok(()), |subresource| write!(f, "/{subresource}"))
+        write!(f, "{} {}", self.verb, self.rule.kind)?;
+        self.rule.subresource.map_or(Ok(()), |subresource| write!(f, "/{subresource}"))
     }
 }

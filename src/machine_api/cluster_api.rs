@@ -33,7 +33,7 @@ impl ClusterApi {
             Kind::new(GROUP, "v1beta2", "MachineDeployment", "machinedeployments"),
         ]),
     };
-    pub const V1BETA1: Self = Self {
+    pub(super) const V1BETA1: Self = Self {
         machine: &Kind::new(GROUP, "v1beta1", "Machine", "machines"),
         cluster: &Kind::new(GROUP, "v1beta1", "Cluster", "clusters"),
         scaling: &scaling(&[
@@ -70,7 +70,7 @@ impl MachineApi for ClusterApi {
     fn read(&self, object: &Object) -> Facts {
         let common = common_facts(object);
         let namespace = object.metadata.namespace.as_deref().unwrap_or_default();
-        let skips =
+        let skips_drain =
             [SKIP_DRAIN, SKIP_VOLUME_WAIT].iter().all(|key| object.annotation(key).is_some());
         Facts {
             cluster: text(&object.spec["clusterName"]).map(|name| format!("{namespace}/{name}")),
@@ -81,7 +81,7 @@ impl MachineApi for ClusterApi {
                     .iter()
                     .any(|status| text(&status["failureReason"]).is_some()),
             hooked: object.annotation(HOOK).is_some(),
-            drain_limit: skips.then_some(Timestamp::MIN),
+            drain_limit: skips_drain.then_some(Timestamp::MIN),
             next_to_go: object.annotation(DELETE_MARK).map(NextToGo::of_mark),
             ..common
         }

@@ -36,9 +36,10 @@ pub trait MachineApi: Debug + Send + Sync {
         None
     }
 
+    /// Puts one of its Machines into the terms that all APIs share.
     fn read(&self, object: &Object) -> Facts;
 
-    /// Whether the hook stops the API's own drain until it is lifted, or only bounds it.
+    /// True if the hook stops the API's own drain until it is lifted, false if it only bounds it.
     fn hook_blocks(&self) -> bool {
         true
     }
@@ -69,10 +70,11 @@ fn common_facts(object: &Object) -> Facts {
     }
 }
 
+/// JSON patch operations.
 fn add_annotations(machine: &Machine, annotations: &[(&str, &str)]) -> Vec<Value> {
     let mut operations = Vec::new();
     if !machine.has_annotations {
-        operations.extend(swap("/metadata/annotations", &Value::Null, json!({})));
+        operations.extend(test_and_set("/metadata/annotations", &Value::Null, json!({})));
     }
     operations.extend(annotations.iter().map(|(key, value)| {
         let path = format!("/metadata/annotations/{}", key.replace('/', "~1"));
@@ -82,13 +84,14 @@ fn add_annotations(machine: &Machine, annotations: &[(&str, &str)]) -> Vec<Value
 }
 
 /// Sets `path` only if it still is what we saw. A field that is absent tests as null.
-fn swap(path: &str, seen: &Value, new: Value) -> [Value; 2] {
+fn test_and_set(path: &str, seen: &Value, new: Value) -> [Value; 2] {
     [
         json!({"op": "test", "path": path, "value": seen}),
         json!({"op": "add", "path": path, "value": new}),
     ]
 }
 
+/// A merge patch, in which null takes an annotation off.
 fn annotate(annotations: Value) -> Value {
     json!({"metadata": {"annotations": annotations}})
 }

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{MachineApi, NextToGo, Scaling, annotate, common_facts, swap};
+use super::{MachineApi, NextToGo, Scaling, annotate, common_facts, test_and_set};
 use crate::fleet::machine::{Facts, Machine};
 use crate::fleet::object::{Kind, Object};
 
@@ -53,7 +53,7 @@ impl MachineApi for OpenShift {
         let ours = json!({"name": HOOK, "owner": "lastcall"});
         let mut hooks = seen.clone();
         hooks["preDrain"] = pre_drain(seen).cloned().chain([ours]).collect();
-        swap("/spec/lifecycleHooks", seen, hooks).into()
+        test_and_set("/spec/lifecycleHooks", seen, hooks).into()
     }
 
     fn unhook(&self, machine: &Machine) -> Value {

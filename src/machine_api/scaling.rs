@@ -20,6 +20,7 @@ pub struct Scaling {
     /// The annotations that give the cluster autoscaler its bounds.
     pub min_size: &'static str,
     pub max_size: &'static str,
+    /// The label that the API itself gives a spot machine's Node.
     pub spot_label: &'static str,
 }
 

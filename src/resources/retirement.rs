@@ -78,6 +78,7 @@ pub struct RetirementSpec {
     pub shrink: bool,
 }
 
+/// A validation rule that keeps a field, or its absence, as it was created.
 fn unchanged(field: &str) -> serde_json::Value {
     serde_json::json!({
         "rule": format!(
@@ -212,7 +213,7 @@ pub enum PodOutcome {
 }
 
 impl StoppedPod {
-    pub fn is_cut_short(&self) -> bool {
+    fn is_cut_short(&self) -> bool {
         self.grace_seconds < self.asked_seconds
     }
 }
@@ -237,6 +238,7 @@ impl PodFates {
         self
     }
 
+    /// Keeps those that were deleted or cut short, if there is no room for all.
     fn list(&mut self, pods: impl IntoIterator<Item = StoppedPod>) {
         self.stopped.extend(pods);
         self.stopped.sort_by_key(|pod| (pod.outcome == PodOutcome::Evicted, !pod.is_cut_short()));

@@ -57,6 +57,7 @@ fn a_tenth() -> Amount {
     Amount::Percent(10)
 }
 
+/// A validation rule that the first duration is no longer than the second, if both are given.
 fn in_order(first: &str, second: &str) -> serde_json::Value {
     serde_json::json!({
         "rule": format!(

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::fleet::label_set::LabelSet;
 
+/// The patterns of a label's key and value.
 pub(super) const KEY: &str =
     r"^([a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
 pub(super) const VALUE: &str = r"^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$";
@@ -30,7 +31,7 @@ pub struct Selector {
     /// Labels that must all be present, with these values.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(transform = as_labels)]
-    pub match_labels: BTreeMap<String, String>,
+    match_labels: BTreeMap<String, String>,
 
     /// Requirements that must all hold.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

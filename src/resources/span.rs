@@ -15,7 +15,7 @@ const PATTERN: &str = r"^([0-9]{1,5}(\.[0-9]{1,3})?h)?([0-9]{1,7}(\.[0-9]{1,3})?
 pub struct Span(pub Duration);
 
 impl Span {
-    pub const fn minutes(minutes: u64) -> Self {
+    pub(super) const fn minutes(minutes: u64) -> Self {
         Self(Duration::from_mins(minutes))
     }
 
@@ -25,13 +25,13 @@ impl Span {
     }
 }
 
-fn schema(rule: &str, also: &str) -> Schema {
+fn schema(rule: &str, alternative: &str) -> Schema {
     json_schema!({
         "type": "string",
         "maxLength": 64,
         "x-kubernetes-validations": [{
             "rule": format!("self != '' && self.matches(r'{PATTERN}') && ({rule})"),
-            "message": format!("must be {also}a duration of 1s or more, such as 90s or 1h30m (a day is 24h)"),
+            "message": format!("must be {alternative}a duration of 1s or more, such as 90s or 1h30m (a day is 24h)"),
         }],
     })
 }

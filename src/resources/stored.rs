@@ -37,6 +37,7 @@ pub type Shelf<T> = BTreeMap<String, Result<T, Box<Unreadable>>>;
 pub struct Stored<Spec, Status> {
     pub meta: Meta,
     pub generation: Option<i64>,
+    /// It has the label [`NOMINATED`].
     pub nominated: bool,
     pub spec: Spec,
     pub status: Status,
