@@ -8,6 +8,7 @@ use lastcall::fleet::machine::Machine;
 use lastcall::fleet::node::Node;
 
 use crate::state::group::Group;
+use crate::state::ledger::Turn;
 
 pub struct Crew<'a> {
     /// Never a set that belongs to a deployment.
@@ -31,10 +32,18 @@ impl<'a> Crew<'a> {
         self.machines.iter().copied().filter(|it| !it.is_leaving() && !self.has_let_go(it))
     }
 
+    pub fn leaving(&self) -> impl Iterator<Item = &'a Arc<Machine>> {
+        self.machines.iter().copied().filter(|it| it.is_leaving())
+    }
+
+    /// The group's shrink, if it is this Machine's.
+    pub fn turn_of(&self, machine: &Machine) -> Option<&'a Turn> {
+        self.group.ledger.shrink.as_ref().filter(|turn| turn.machine == machine.meta.uid)
+    }
+
     /// The replicas have been lowered for this Machine.
     fn has_let_go(&self, machine: &Machine) -> bool {
-        let turn = self.group.ledger.shrink.as_ref();
-        turn.is_some_and(|turn| turn.machine == machine.meta.uid && turn.lowered_at.is_some())
+        self.turn_of(machine).is_some_and(|turn| turn.lowered_at.is_some())
     }
 
     /// The API's own controllers have seen the spec. Until then a rollout may be about to begin.
@@ -42,12 +51,13 @@ impl<'a> Crew<'a> {
         self.group.observed && self.sets.iter().all(|set| set.observed)
     }
 
-    /// They have passed the replicas on, too.
+    /// The spec is observed, and a deployment has passed its replicas on to its sets.
     pub fn is_settled(&self) -> bool {
         let passed_on = self.sets.iter().map(|set| set.replicas()).sum::<usize>();
         self.is_observed() && (self.sets.is_empty() || passed_on == self.group.replicas())
     }
 
+    /// Why the replicas must be left alone, if they must.
     pub fn obstacle(&self, fleet: &Fleet) -> Option<Obstacle> {
         let Group { meta, halted, cluster, pinned_by, .. } = self.group;
         if *halted || cluster.as_ref().is_some_and(|name| fleet.is_cluster_paused(name)) {
@@ -64,7 +74,7 @@ impl<'a> Crew<'a> {
             .then(|| Obstacle::new("RollingOut", format!("{meta} is in a rollout")))
     }
 
-    /// Then the deployment chooses which set shrinks, and a mark counts only within one set.
+    /// In a rollout the deployment chooses which set shrinks, and a mark counts only within a set.
     fn is_rolling_out(&self) -> bool {
         let newest = self.sets.iter().max_by_key(|set| (set.revision, set.meta.created));
         let Some(newest) = newest.map(|set| &set.meta.uid) else { return false };

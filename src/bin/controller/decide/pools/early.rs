@@ -4,7 +4,7 @@
 //! number of deleting Machines, and lowered once the new ones exist: a deleting Machine is the first
 //! that a MachineSet lets go, so it absorbs the decrement.
 
-use super::Entry;
+use super::Proposal;
 use super::crew::Crew;
 use super::survey::Survey;
 use crate::decide::{World, notice};
@@ -12,39 +12,38 @@ use crate::state::ledger::Ledger;
 
 /// A Machine is being deleted for a notice, and its replacement does not exist yet.
 pub fn is_called_for(world: World, survey: &Survey, crew: &Crew) -> bool {
-    let leaving = crew.machines.iter().filter(|machine| machine.is_leaving());
-    let mut nodes = leaving.filter_map(|machine| world.fleet.backed_node(machine));
+    let mut nodes = crew.leaving().filter_map(|machine| world.fleet.backed_node(machine));
     crew.group.scaling.counts_deleting
         && survey.pool_of(crew).is_some_and(|pool| pool.object.spec.replace_early)
         && crew.staying().count() < crew.group.ledger.base()
         && nodes.any(|node| notice::standing(node, world.clock).is_some())
 }
 
-pub fn next(world: World, survey: &Survey, crew: &Crew) -> Option<Entry> {
+pub fn next(world: World, survey: &Survey, crew: &Crew) -> Option<Proposal> {
     let ledger = &crew.group.ledger;
     let has_pool = survey.pool_of(crew).is_some();
     let is_concerned = has_pool || (ledger.early > 0 && survey.has_every_pool);
     if !is_concerned || crew.obstacle(world.fleet).is_some() {
         return None;
     }
-    let with = |early| Ledger { replicas: ledger.base() + early, early, ..ledger.clone() };
+    let raised_by = |early| Ledger { replicas: ledger.base() + early, early, ..ledger.clone() };
 
-    let deleting = crew.machines.iter().filter(|machine| machine.is_leaving()).count();
     let is_needed = !ledger.overruled && is_called_for(world, survey, crew);
-    let needed = if is_needed { deleting } else { 0 };
+    let needed = if is_needed { crew.leaving().count() } else { 0 };
     if needed > ledger.early {
         // While a raise stands, the change that is not observed yet is our own.
         let may_raise = ledger.early > 0 || crew.is_observed();
-        return may_raise.then(|| (with(needed), "replacements start early"));
+        return may_raise.then(|| (raised_by(needed), "replacements start early"));
     }
     if !crew.is_observed() {
         return None;
     }
     // Any lower, and the MachineSet would choose a Machine to delete. Those go by name instead.
-    let surplus = crew.staying().count().saturating_sub(ledger.base());
-    if needed.max(surplus) < ledger.early {
-        return Some((with(needed.max(surplus)), "the early replacements exist"));
+    let floor = needed.max(crew.staying().count().saturating_sub(ledger.base()));
+    if floor < ledger.early {
+        return Some((raised_by(floor), "the early replacements exist"));
     }
+    // What is left of the raise becomes the group's own.
     (!has_pool).then(|| (Ledger { early: 0, ..ledger.clone() }, "its SpotPool has gone"))
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use lastcall::fleet::object::bounded;
 use lastcall::resources::Span;
 
-use super::Entry;
+use super::Proposal;
 use super::crew::{Crew, Obstacle};
 use super::survey::{Pool, Survey};
 use crate::decide::World;
@@ -24,6 +24,7 @@ pub fn lender<'s, 'a>(
     Some(survey.unclaimed(&pool.object.spec.fallback.as_ref()?.target_ref))
 }
 
+/// Why nothing can be added to the lender, if so.
 pub fn obstacle(world: World, lender: &Crew) -> Option<Obstacle> {
     let meta = &lender.group.meta;
     if lender.group.autoscaled_from().is_some() {
@@ -39,14 +40,15 @@ pub fn obstacle(world: World, lender: &Crew) -> Option<Obstacle> {
     lender.obstacle(world.fleet).or(overruled.map(|message| Obstacle::new("Overruled", message)))
 }
 
+/// A pool that borrows from this lender is short.
 pub fn is_called_for(survey: &Survey, lender: &Crew) -> bool {
     survey.accepted.iter().any(|pool| pool.shortfall > 0 && borrows_from(pool.object, lender))
 }
 
-pub fn next(world: World, survey: &Survey, lender: &Crew) -> Option<Entry> {
+pub fn next(world: World, survey: &Survey, lender: &Crew) -> Option<Proposal> {
     let mut ledger = lender.group.ledger.clone();
     if survey.has_every_pool {
-        // The machines stay, as the group's own.
+        // A pool that no longer borrows here is struck off. Its machines become the group's own.
         let pools = readable(&survey.state?.all).filter(|pool| borrows_from(pool, lender));
         ledger.fallback.retain(|name, _| pools.clone().any(|pool| pool.meta.name == *name));
         if ledger != lender.group.ledger {
@@ -73,7 +75,7 @@ pub fn surplus(world: World, pool: &Pool, lender: &Crew) -> usize {
     if is_over { added.saturating_sub(unfilled) } else { 0 }
 }
 
-/// Whatever has become of the pool's own target, or of the lender.
+/// How many replicas the pool has added, even if it is rejected now or its lender is.
 pub fn borrowed(survey: &Survey, pool: &SpotPool) -> usize {
     let lender = || survey.state?.group(&pool.spec.fallback.as_ref()?.target_ref);
     lender().map_or(0, |lender| lender.ledger.added_by(&pool.meta.name))
@@ -86,6 +88,7 @@ fn needed(world: World, pool: &Pool) -> usize {
     pool.shortfall.min(max)
 }
 
+/// The pool has been as it is now, short or full, for this long.
 fn has_lasted(world: World, pool: &Pool, span: Span) -> bool {
     let since = bounded(pool.filled.last_transition_time.0);
     world.clock.reached(since + ROUNDING + span.0)

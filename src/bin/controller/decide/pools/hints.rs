@@ -9,7 +9,8 @@ use lastcall::fleet::object::Labels;
 use lastcall::resources::{Hint, HintSource};
 use serde_json::json;
 
-use super::overlay::{self, Added, beneath, difference, overlay};
+use super::nodes;
+use super::overlay::{Added, beneath, difference, overlay, set_or_remove};
 use super::survey::{Pool, Survey};
 use crate::decide::{Action, Plan};
 use crate::state::group::Group;
@@ -42,31 +43,35 @@ pub fn keep(survey: &Survey, group: &Group, pool: Option<&Pool>, plan: &mut Plan
     if pool.is_none() && !current.contains_key(ADDED) {
         return;
     }
-    let (spec, had) = (pool.map(|pool| &pool.object.spec), Added::among(current));
-    let capacity = pool.map(|pool| capacity(survey, group, pool)).unwrap_or_default();
-    let (mut wanted, annotations) = overlay(current, &had.annotations, as_annotations(&capacity));
-
-    let mut merge = |key: &str, covered, ours: Option<Labels>| {
-        let listed = current.get(key).map(|list| parse_list(list)).unwrap_or_default();
-        let (merged, covered) = overlay(&listed, covered, ours.unwrap_or_default());
-        // OpenShift's providers write these lists too, and must not be fought over their order.
-        if merged != listed {
-            wanted.remove(key);
-            wanted.extend((!merged.is_empty()).then(|| (key.into(), print_list(&merged))));
-        }
-        covered
-    };
-    let labels = merge(LABELS, &had.labels, spec.map(|it| overlay::labels(it, group.scaling)));
-    let taints = merge(TAINTS, &had.taints, spec.map(overlay::taints));
-    wanted.remove(ADDED);
-    let set = annotations.keys().map(|key| (key.clone(), wanted[key].clone())).collect();
-    wanted
-        .extend(Added { annotations, labels, taints, set }.text().map(|text| (ADDED.into(), text)));
-
+    let wanted = wanted_annotations(survey, group, pool);
     if wanted != *current {
         let patch = json!({"metadata": {"annotations": difference(current, &wanted)}});
         plan.push(Action::Amend { object: group.meta.clone(), patch, what: "autoscaler hints" });
     }
+}
+
+/// All of the group's annotations, with the pool's hints and the record of what they cover.
+fn wanted_annotations(survey: &Survey, group: &Group, pool: Option<&Pool>) -> Labels {
+    let (current, spec) = (&group.annotations, pool.map(|pool| &pool.object.spec));
+    let had = Added::among(current);
+    let capacity = pool.map(|pool| capacity(survey, group, pool)).unwrap_or_default();
+    let (mut wanted, annotations) = overlay(current, &had.annotations, as_annotations(&capacity));
+
+    let mut overlay_list = |key: &str, covered, ours: Option<Labels>| {
+        let listed = current.get(key).map(|list| parse_list(list)).unwrap_or_default();
+        let (merged, covered) = overlay(&listed, covered, ours.unwrap_or_default());
+        // OpenShift's providers write these lists too, and must not be fought over their order.
+        if merged != listed {
+            set_or_remove(&mut wanted, key, (!merged.is_empty()).then(|| print_list(&merged)));
+        }
+        covered
+    };
+    let labels = overlay_list(LABELS, &had.labels, spec.map(|it| nodes::labels(it, group.scaling)));
+    let taints = overlay_list(TAINTS, &had.taints, spec.map(nodes::taints));
+
+    let set = annotations.keys().map(|key| (key.clone(), wanted[key].clone())).collect();
+    set_or_remove(&mut wanted, ADDED, Added { annotations, labels, taints, set }.text());
+    wanted
 }
 
 /// Key by key: the spec, else what someone has told the autoscaler already, else the provider.
@@ -87,6 +92,7 @@ pub fn capacity(survey: &Survey, group: &Group, pool: &Pool) -> Capacity {
     let mut capacity = Capacity::new();
     for (source, values) in sources {
         for (resource, value) in values {
+            // The autoscaler can be told of only one kind of GPU.
             if !is_gpu(&resource) || !capacity.keys().any(|it| is_gpu(it)) {
                 capacity.entry(resource).or_insert(Hint { value, source });
             }
@@ -141,9 +147,12 @@ fn from_annotations(annotations: &Labels) -> Labels {
 fn as_annotations(capacity: &Capacity) -> Labels {
     let mut annotations = Labels::new();
     for (resource, Hint { value, .. }) in capacity {
-        let known = RESOURCES.iter().find(|(known, _)| known == resource);
-        annotations.insert(known.map_or(GPU_COUNT, |(_, key)| key).into(), value.clone());
-        annotations.extend(known.is_none().then(|| (GPU_TYPE.into(), resource.clone())));
+        if let Some((_, key)) = RESOURCES.iter().find(|(known, _)| known == resource) {
+            annotations.insert(key.to_string(), value.clone());
+        } else {
+            annotations.insert(GPU_TYPE.into(), resource.clone());
+            annotations.insert(GPU_COUNT.into(), value.clone());
+        }
     }
     annotations
 }
@@ -151,7 +160,7 @@ fn as_annotations(capacity: &Capacity) -> Labels {
 /// Reads `key=value,…` into values by key, and `key=value:effect,…` into values by `key:effect`.
 fn parse_list(list: &str) -> Labels {
     let entry = |entry: &str| {
-        let (pair, effect) = entry.split_at(entry.find(':').unwrap_or(entry.len()));
+        let (pair, effect) = split_effect(entry);
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         (format!("{key}{effect}"), value.to_owned())
     };
@@ -160,8 +169,13 @@ fn parse_list(list: &str) -> Labels {
 
 fn print_list(values: &Labels) -> String {
     let entries = values.iter().map(|(key, value)| {
-        let (key, effect) = key.split_at(key.find(':').unwrap_or(key.len()));
+        let (key, effect) = split_effect(key);
         format!("{key}={value}{effect}")
     });
     entries.collect::<Vec<_>>().join(",")
+}
+
+/// The second part is `:effect`, or empty for a label.
+fn split_effect(text: &str) -> (&str, &str) {
+    text.split_at(text.find(':').unwrap_or(text.len()))
 }

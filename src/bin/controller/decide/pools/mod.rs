@@ -1,10 +1,16 @@
 //! SpotPools and shrinks: all that bears on how many machines there are.
 //!
+//! A *group* is a MachineSet or a MachineDeployment, and a *crew* is a group with its Machines. A
+//! group's *ledger* records what lastcall has done to its replicas. A pool's *lender* is the
+//! on-demand group that it falls back to.
+//!
 //! * `survey` and `crew` put pools, groups and Machines together.
-//! * `hints` and `nodes` keep a pool's capacity, labels and taints where they belong.
-//! * `early` and `fallback` raise replicas, `surplus` nominates what is left over from that, and
-//!   `shrink` lowers them by one named Machine. Each proposes the group's next ledger.
-//! * `report` tells.
+//! * `hints` and `nodes` keep a pool's capacity, labels and taints where they belong, and `overlay`
+//!   lets them be taken off again.
+//! * `early` and `fallback` raise replicas, and `shrink` lowers them by one named Machine. Each
+//!   proposes the group's next ledger.
+//! * `surplus` nominates the Machines that a raise has left over.
+//! * `report` writes a pool's status and Events.
 
 mod crew;
 mod early;
@@ -42,10 +48,15 @@ pub fn keep(world: World, survey: &Survey, departures: &[Departure], plan: &mut 
 }
 
 /// A ledger to write, and what for.
-type Entry = (Ledger, &'static str);
+type Proposal = (Ledger, &'static str);
 
 /// One change at a time, since each is decided on the version that it is written to.
-fn next_ledger(world: World, survey: &Survey, crew: &Crew, shrink: Option<Entry>) -> Option<Entry> {
+fn next_ledger(
+    world: World,
+    survey: &Survey,
+    crew: &Crew,
+    shrink: Option<Proposal>,
+) -> Option<Proposal> {
     let ledger = crew.group.ledger.clone();
     if crew.group.is_rescaled {
         return Some((ledger, "someone else has changed them"));

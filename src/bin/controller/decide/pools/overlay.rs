@@ -4,18 +4,13 @@ use std::collections::BTreeMap;
 
 use lastcall::fleet::machine::ADDED;
 use lastcall::fleet::object::Labels;
-use lastcall::machine_api::Scaling;
-use lastcall::resources::SpotPoolSpec;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-
-/// The agent's DaemonSet selects this.
-const AGENT_LABEL: &str = "machine.openshift.io/terminate-on-preemption";
 
 /// Each key that we have set, with the value that it had before.
 pub type Covered = BTreeMap<String, Option<String>>;
 
-/// The content of the annotation that records them.
+/// The content of the annotation [`ADDED`]: all that we have set on one object.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
 #[serde(default)]
 pub struct Added {
@@ -35,7 +30,7 @@ impl Added {
         text.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
     }
 
-    /// An annotation that someone has changed since we set it is theirs now.
+    /// A group's record. An annotation that someone has changed since we set it is theirs now.
     pub fn among(annotations: &Labels) -> Self {
         let mut added = Self::read(annotations.get(ADDED));
         for (key, ours) in &added.set {
@@ -46,6 +41,7 @@ impl Added {
         added
     }
 
+    /// The annotation's value. An empty record has none.
     pub fn text(&self) -> Option<String> {
         (*self != Self::default()).then(|| json!(self).to_string())
     }
@@ -55,10 +51,7 @@ impl Added {
 pub fn beneath(current: &Labels, covered: &Covered) -> Labels {
     let mut values = current.clone();
     for (key, before) in covered {
-        match before {
-            Some(value) => values.insert(key.clone(), value.clone()),
-            None => values.remove(key),
-        };
+        set_or_remove(&mut values, key, before.clone());
     }
     values
 }
@@ -74,19 +67,15 @@ pub fn overlay(current: &Labels, covered: &Covered, wanted: Labels) -> (Labels, 
     (values, covered)
 }
 
-/// A merge patch.
+/// The merge patch that turns `from` into `to`.
 pub fn difference(from: &Labels, to: &Labels) -> Map<String, Value> {
     let changed = from.keys().chain(to.keys()).filter(|key| from.get(*key) != to.get(*key));
     changed.map(|key| (key.clone(), json!(to.get(key)))).collect()
 }
 
-/// The labels of a pool's Nodes.
-pub fn labels(spec: &SpotPoolSpec, scaling: &Scaling) -> Labels {
-    let spot = [(AGENT_LABEL, "true"), (scaling.spot_label, "")];
-    spec.labels.clone().into_iter().chain(spot.map(|(key, it)| (key.into(), it.into()))).collect()
-}
-
-/// The values of their taints, by `key:effect`.
-pub fn taints(spec: &SpotPoolSpec) -> Labels {
-    spec.taints.iter().map(|it| (format!("{}:{}", it.key, it.effect), it.value.clone())).collect()
+pub fn set_or_remove(values: &mut Labels, key: &str, value: Option<String>) {
+    match value {
+        Some(value) => values.insert(key.into(), value),
+        None => values.remove(key),
+    };
 }

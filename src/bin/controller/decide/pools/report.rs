@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use lastcall::resources::SpotPoolStatus;
+use serde_json::json;
 
 use super::crew::{Crew, Obstacle};
 use super::fallback;
@@ -11,11 +12,12 @@ use crate::decide::conditions::{condition, continuing, number};
 use crate::decide::{Action, Event, Plan, World};
 use crate::state::stored::SpotPool;
 
-/// These pass by themselves, and are no news.
+/// The reasons of false conditions that pass by themselves, and get no Event.
 const PASSING: [&str; 2] = ["Short", "RollingOut"];
 
 pub fn all(world: World, survey: &Survey, plan: &mut Plan) {
     for pool in &survey.accepted {
+        // Its template has yet to be read, and its capacity would be reported as unknown.
         if matches!(survey.template_of(survey.target_of(pool).group), Some((_, None))) {
             continue;
         }
@@ -31,11 +33,8 @@ pub fn all(world: World, survey: &Survey, plan: &mut Plan) {
     for (object, obstacle) in &survey.rejected {
         let conditions = vec![verdict(world, object, "Accepted", Some(obstacle.clone()))];
         let fallback_replicas = number(fallback::borrowed(survey, object));
-        write(
-            object,
-            SpotPoolStatus { conditions, fallback_replicas, ..SpotPoolStatus::default() },
-            plan,
-        );
+        let status = SpotPoolStatus { conditions, fallback_replicas, ..SpotPoolStatus::default() };
+        write(object, status, plan);
     }
 }
 
@@ -49,15 +48,13 @@ fn status(world: World, survey: &Survey, pool: &Pool) -> SpotPoolStatus {
         verdict("ScalesFromZero", missing_hints(survey, crew, &capacity)),
     ];
     if pool.object.spec.replace_early {
-        // The other API replaces at the deletion anyway.
+        // OpenShift replaces at the deletion anyway.
         let obstacle = crew.obstacle(world.fleet).filter(|_| crew.group.scaling.counts_deleting);
         conditions.push(verdict("ReplacesEarly", obstacle));
     }
     if let Some(lender) = fallback::lender(survey, pool) {
-        conditions.push(verdict(
-            "FallsBack",
-            lender.map_or_else(Some, |it| fallback::obstacle(world, it)),
-        ));
+        let obstacle = lender.map_or_else(Some, |it| fallback::obstacle(world, it));
+        conditions.push(verdict("FallsBack", obstacle));
     }
     SpotPoolStatus {
         capacity,
@@ -83,6 +80,7 @@ fn missing_hints(survey: &Survey, crew: &Crew, capacity: &Capacity) -> Option<Ob
     Some(Obstacle::new("CapacityUnknown", problem + &cause))
 }
 
+/// A condition that is true unless there is an obstacle.
 fn verdict(world: World, pool: &SpotPool, kind: &str, obstacle: Option<Obstacle>) -> Condition {
     let (reason, message) =
         obstacle.as_ref().map_or((kind, String::new()), |it| (it.reason, it.to_string()));
@@ -90,10 +88,10 @@ fn verdict(world: World, pool: &SpotPool, kind: &str, obstacle: Option<Obstacle>
     continuing(verdict, &pool.status.conditions, pool.generation)
 }
 
+/// Events wait until the status is stored, since a stored time of transition tells them apart.
 fn write(pool: &SpotPool, status: SpotPoolStatus, plan: &mut Plan) {
     if status != pool.status {
-        return plan
-            .push(Action::Report { object: pool.meta.clone(), status: serde_json::json!(status) });
+        return plan.push(Action::Report { object: pool.meta.clone(), status: json!(status) });
     }
     for it in &status.conditions {
         if it.status == "False" && !PASSING.contains(&it.reason.as_str()) {

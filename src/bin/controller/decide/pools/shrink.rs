@@ -18,7 +18,7 @@ use serde_json::Value;
 
 use super::crew::{Crew, Obstacle};
 use super::survey::Survey;
-use super::{Entry, surplus};
+use super::{Proposal, surplus};
 use crate::decide::departure::Departure;
 use crate::decide::{Action, Plan, World, executor, notice, record};
 use crate::state::ledger::{Ledger, Turn};
@@ -26,8 +26,8 @@ use crate::state::pools::Pools;
 
 /// A MachineSet controller that saw the replicas before the mark would take another Machine.
 const MARK_SPREADS_WITHIN: Duration = Duration::from_secs(1);
-/// One that saw the deletion before the replicas would replace the Machine. One that is this slow
-/// is not running, and will see both when it starts.
+/// A MachineSet controller that saw the deletion before the replicas would replace the Machine. If
+/// it is this slow it is not running, and will see both when it starts.
 const WAIT_FOR_THE_OWNER: Duration = Duration::from_secs(10);
 
 /// How things stand for a departure that is to lower its owner's replicas.
@@ -47,6 +47,7 @@ pub fn awaits_lists(world: World, departure: &Departure) -> bool {
             || !(world.is_current() || departure.machine_is_leaving()))
 }
 
+/// `None` for a departure that is not to shrink its group.
 pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<Shrink> {
     let mut turns = survey.turns.iter().filter(|turn| is_about(departure, turn));
     if let Some(at) = turns.find_map(|turn| turn.lowered_at) {
@@ -69,7 +70,7 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
         return Some(Shrink::Refused(cause.into()));
     };
     Some(match obstacle(world, crew, machine, wish.reason) {
-        // An order for later is judged then.
+        // An order for later is refused only when it is due: the obstacle may have gone by then.
         Some(obstacle) if departure.is_due(world) => Shrink::Refused(obstacle.to_string()),
         _ if crew.staying().count() > crew.group.replicas() => {
             Shrink::WaitingFor(format!("{} to finish scaling down", crew.group.meta))
@@ -78,6 +79,7 @@ pub fn prospect(world: World, survey: &Survey, departure: &Departure) -> Option<
     })
 }
 
+/// Why the group cannot shrink by this Machine, if it cannot.
 pub fn obstacle(world: World, crew: &Crew, machine: &Machine, reason: Reason) -> Option<Obstacle> {
     // An early raise is about to be taken back, so it leaves no room for another shrink.
     let size =
@@ -109,46 +111,35 @@ pub fn advance(
     crew: &Crew,
     departures: &[Departure],
     plan: &mut Plan,
-) -> Option<Entry> {
-    let turn = crew.group.ledger.shrink.as_ref();
-    let has_turn = |it: &Machine| turn.is_some_and(|turn| turn.machine == it.meta.uid);
-    let strays: Vec<_> = crew.staying().filter(|it| has_our_mark(it) && !has_turn(it)).collect();
-    strays.iter().for_each(|machine| plan.push(unmark(crew, machine)));
+) -> Option<Proposal> {
+    let strays: Vec<_> =
+        crew.staying().filter(|it| has_our_mark(it) && crew.turn_of(it).is_none()).collect();
+    for machine in &strays {
+        plan.push(unmark(crew, machine));
+    }
     let mut due = departures.iter().filter_map(|it| Due::of(world, crew, it));
 
-    let Some(turn) = turn else {
+    let Some(turn) = &crew.group.ledger.shrink else {
         // A mark that is about to come off must not pass for a new one.
         let machine = due.next().filter(|_| strays.is_empty())?.machine.meta.uid.clone();
-        return Some((
-            with_turn(crew, Some(Turn { machine, lowered_at: None })),
-            "a shrink begins",
-        ));
+        let turn = Turn { machine, lowered_at: None };
+        return Some((with_turn(crew, Some(turn)), "a shrink begins"));
     };
     let departure = departures.iter().find(|it| is_about(it, turn));
     if let Some(lowered_at) = turn.lowered_at {
-        let Some(machine) = crew.machines.iter().find(|it| has_turn(it) && !it.is_leaving()) else {
-            let status = departure.and_then(Departure::status);
-            let is_recorded = status.is_none_or(|status| status.shrunk_at.is_some());
-            return is_recorded.then(|| (with_turn(crew, None), "a shrink is over"));
-        };
-        if crew.is_settled() || world.clock.reached(lowered_at + WAIT_FOR_THE_OWNER) {
-            delete(world, machine, departure, plan);
-        }
-        return None;
+        return delete_and_end(world, crew, departure, lowered_at, plan);
     }
-    match due.find(|due| has_turn(due.machine)) {
-        Some(due) => mark_and_lower(world, crew, due, plan).filter(|_| strays.is_empty()),
-        // A new leader has yet to look for holds.
-        None if departure
-            .is_some_and(|it| it.awaits_shrink() && it.has_begun() && it.pods.is_none()) =>
-        {
-            None
-        }
-        None => Some((with_turn(crew, None), "a shrink is called off")),
+    if let Some(due) = due.find(|due| crew.turn_of(due.machine).is_some()) {
+        return mark_and_lower(world, crew, due, plan).filter(|_| strays.is_empty());
     }
+    // A new leader has yet to list the pods, and cannot tell whether one holds the Machine.
+    let awaits_pods =
+        departure.is_some_and(|it| it.awaits_shrink() && it.has_begun() && it.pods.is_none());
+    (!awaits_pods).then(|| (with_turn(crew, None), "a shrink is called off"))
 }
 
-fn mark_and_lower(world: World, crew: &Crew, due: Due, plan: &mut Plan) -> Option<Entry> {
+/// Steps 2 and 3.
+fn mark_and_lower(world: World, crew: &Crew, due: Due, plan: &mut Plan) -> Option<Proposal> {
     let (Due { machine, hook, pool }, now) = (due, Some(world.clock.now));
     let has_spread = match machine.facts.next_to_go {
         Some(NextToGo::MarkedByUs(at)) => world.clock.reached(at + MARK_SPREADS_WITHIN),
@@ -167,6 +158,27 @@ fn mark_and_lower(world: World, crew: &Crew, due: Due, plan: &mut Plan) -> Optio
     })
 }
 
+/// Steps 4 and 5.
+fn delete_and_end(
+    world: World,
+    crew: &Crew,
+    departure: Option<&Departure>,
+    lowered_at: Timestamp,
+    plan: &mut Plan,
+) -> Option<Proposal> {
+    let machine = crew.machines.iter().find(|it| crew.turn_of(it).is_some() && !it.is_leaving());
+    let Some(machine) = machine else {
+        // Until the Retirement says so, only the turn shows that the replicas have been lowered.
+        let status = departure.and_then(Departure::status);
+        let is_recorded = status.is_none_or(|status| status.shrunk_at.is_some());
+        return is_recorded.then(|| (with_turn(crew, None), "a shrink is over"));
+    };
+    if crew.is_settled() || world.clock.reached(lowered_at + WAIT_FOR_THE_OWNER) {
+        delete(world, machine, departure, plan);
+    }
+    None
+}
+
 fn with_turn(crew: &Crew, shrink: Option<Turn>) -> Ledger {
     Ledger { shrink, ..crew.group.ledger.clone() }
 }
@@ -175,6 +187,7 @@ fn with_turn(crew: &Crew, shrink: Option<Turn>) -> Ledger {
 struct Due<'a> {
     machine: &'a Arc<Machine>,
     hook: Vec<Value>,
+    /// The SpotPool that nominated it, if one did.
     pool: Option<&'a str>,
 }
 
@@ -204,7 +217,7 @@ fn delete(world: World, machine: &Arc<Machine>, departure: Option<&Departure>, p
     }
 }
 
-/// Its Machine may have gone before this leader came.
+/// Goes by the record first, since the Machine may have gone before this leader came.
 fn is_about(departure: &Departure, turn: &Turn) -> bool {
     let recorded = departure.status().and_then(|status| status.machine_uid.as_deref());
     recorded.or(departure.target.key()) == Some(&turn.machine)

@@ -34,7 +34,8 @@ pub fn pool_behind(wish: &Wish) -> Option<&str> {
     wish.nominator.as_ref()?.strip_prefix(NOMINATOR)
 }
 
-/// Those that are nominated already, then those that run nothing, then the youngest.
+/// Adds up to `count` of the crew's Machines: first those that this pool has nominated already,
+/// then those that run nothing, then the youngest.
 fn choose<'a>(
     world: World<'a>,
     pool: &Pool,

@@ -25,17 +25,18 @@ pub struct Survey<'a> {
     pub(super) turns: Vec<&'a Turn>,
     pub(super) accepted: Vec<Pool<'a>>,
     pub(super) rejected: Vec<(&'a SpotPool, Obstacle)>,
-    /// So what no pool asks for is left over from one, and can be undone.
+    /// Every SpotPool has been read. Only then is what none asks for a left-over, to be undone.
     pub(super) has_every_pool: bool,
 }
 
 /// A SpotPool that has its target.
 pub struct Pool<'a> {
     pub object: &'a SpotPool,
-    pub target: &'a str,
+    /// The UID of its group.
+    target: &'a str,
     pub replicas: usize,
     pub shortfall: usize,
-    /// Machines come and go, so this is what times a shortfall.
+    /// Its last transition times a shortfall, which no Machine lasts long enough to do.
     pub filled: Condition,
 }
 
@@ -56,7 +57,8 @@ impl<'a> Survey<'a> {
         }
         if let Some(trouble) = trouble {
             let blind = Obstacle::new("CannotRead", format!("waiting for {trouble}"));
-            // A pool that has been accepted keeps its status, and the time of its shortfall.
+            // Only an accepted pool has more than one condition. It keeps its status, and with
+            // that the time of its shortfall.
             let new = readable(&state.all).filter(|pool| pool.status.conditions.len() <= 1);
             survey.rejected = new.map(|pool| (pool, blind.clone())).collect();
             return survey;
@@ -79,8 +81,7 @@ impl<'a> Survey<'a> {
     }
 
     pub(super) fn crew_of(&self, machine: &Machine) -> Option<&Crew<'a>> {
-        let owner = self.state?.groups.get(machine.facts.owner.as_ref()?)?;
-        self.crews.get(owner.deployment.as_ref().unwrap_or(&owner.meta.uid).as_str())
+        self.crews.get(top_owner(self.state?, machine)?)
     }
 
     pub(super) fn target_of(&self, pool: &Pool) -> &Crew<'a> {
@@ -132,9 +133,9 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// A management cluster holds others' groups too, and each has a lastcall of its own, whose
-/// annotations would look like left-overs of ours. So a Cluster with no Node to tell by is ours
-/// only as far as a pool here names its groups.
+/// A test of whether a group belongs to this cluster. A management cluster holds others' groups
+/// too, and each has a lastcall of its own, whose annotations would look like left-overs of ours.
+/// So a Cluster with no Node to tell by is ours only as far as a pool here names its groups.
 fn ownership<'a>(world: World<'a>, state: &'a Pools) -> impl Fn(&Group) -> bool {
     let mut has_node_here = HashMap::new();
     for machine in world.fleet.machines_and_gone().filter(|it| it.facts.node_name.is_some()) {
@@ -161,13 +162,17 @@ fn crews<'a>(world: World<'a>, state: &'a Pools) -> BTreeMap<&'a str, Crew<'a>> 
         }
     }
     for machine in world.fleet.machines() {
-        let owner = machine.facts.owner.as_ref().and_then(|uid| state.groups.get(uid));
-        let top = owner.map(|owner| owner.deployment.as_ref().unwrap_or(&owner.meta.uid));
-        if let Some(crew) = top.and_then(|uid| crews.get_mut(uid.as_str())) {
+        if let Some(crew) = top_owner(state, machine).and_then(|uid| crews.get_mut(uid)) {
             crew.machines.push(machine);
         }
     }
     crews
+}
+
+/// The UID of the Machine's MachineDeployment, or else of its MachineSet.
+fn top_owner<'a>(state: &'a Pools, machine: &Machine) -> Option<&'a str> {
+    let owner = state.groups.get(machine.facts.owner.as_ref()?)?;
+    Some(owner.deployment.as_ref().unwrap_or(&owner.meta.uid))
 }
 
 impl<'a> Pool<'a> {
