@@ -57,6 +57,17 @@ impl ApiError {
     pub fn is(&self, wanted: StatusCode) -> bool {
         matches!(self, Self::Refused { code, .. } if *code == wanted)
     }
+
+    /// An overloaded API server and a PodDisruptionBudget both answer 429.
+    pub fn is_throttling(&self) -> bool {
+        self.is(StatusCode::TOO_MANY_REQUESTS) && !self.is_disruption_budget()
+    }
+
+    pub fn is_disruption_budget(&self) -> bool {
+        let Self::Refused { status, .. } = self else { return false };
+        let mut causes = status.details.iter().flat_map(|details| &details.causes);
+        causes.any(|cause| cause.reason == "DisruptionBudget")
+    }
 }
 
 impl From<kube::Error> for ApiError {

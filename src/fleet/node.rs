@@ -230,6 +230,11 @@ impl Mark {
         }
     }
 
+    /// The machine is really going, as it is not in a drill.
+    pub fn is_real(&self) -> bool {
+        self.origin != Origin::Drill
+    }
+
     /// When it reached the Node, as nearly as is known.
     pub fn noticed_at(&self) -> Timestamp {
         refine(self.since, self.seen_at)

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
-use std::time::Duration;
 
 use http::StatusCode;
 use jiff::Timestamp;
@@ -11,47 +10,11 @@ use lastcall::api::ApiError;
 use lastcall::fleet::machine::Machine;
 use lastcall::fleet::node::Node;
 use lastcall::fleet::object::{Meta, Uid};
-use lastcall::fleet::pod::Pod;
-use lastcall::resources::{PodOutcome, Reason, RetirementSpec, RetirementStatus, StoppedPod};
+use lastcall::resources::{PodOutcome, Reason, RetirementSpec, RetirementStatus};
 use serde_json::Value;
 
-use super::event::{Count, Event};
+use super::{Count, Event, Fence, Stop};
 use crate::state::ledger::Ledger;
-
-#[derive(Debug, Default)]
-pub struct Plan {
-    pub steps: Vec<Step>,
-    /// The nodes whose pods must be known. No others are kept.
-    pub watch_pods: Vec<PodWatch>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Step {
-    pub action: Action,
-    /// Among steps of one priority, the nearest goes first.
-    pub deadline: Option<Timestamp>,
-}
-
-#[derive(Debug)]
-pub struct PodWatch {
-    pub node: Arc<Node>,
-    /// Under a notice a list from the API server's cache will do. A hold must not be overlooked.
-    pub may_lag: bool,
-}
-
-impl Plan {
-    pub fn push(&mut self, action: Action) {
-        self.push_by(None, action);
-    }
-
-    pub fn push_by(&mut self, deadline: Option<Timestamp>, action: Action) {
-        self.steps.push(Step { action, deadline });
-    }
-
-    pub fn announce(&mut self, event: Event) {
-        self.push(Action::Announce(Arc::new(event)));
-    }
-}
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -112,24 +75,6 @@ pub enum Action {
         status: Value,
     },
     Announce(Arc<Event>),
-}
-
-/// What to put on a Node (`true`) or take off it (`false`).
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Fence {
-    pub cordon: Option<bool>,
-    pub exclusion: Option<bool>,
-    pub out_of_service: Option<bool>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Stop {
-    pub node: Uid,
-    pub pod: Arc<Pod>,
-    pub how: PodOutcome,
-    pub grace: Duration,
-    /// Why the node is leaving, for the pod's owner.
-    pub cause: Arc<str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -212,43 +157,6 @@ pub fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-/// An overloaded API server and a PodDisruptionBudget both answer 429.
-pub fn is_throttling(error: &ApiError) -> bool {
-    error.is(StatusCode::TOO_MANY_REQUESTS) && !is_disruption_budget(error)
-}
-
-pub fn is_disruption_budget(error: &ApiError) -> bool {
-    let ApiError::Refused { status, .. } = error else { return false };
-    let mut causes = status.details.iter().flat_map(|details| &details.causes);
-    causes.any(|cause| cause.reason == "DisruptionBudget")
-}
-
-impl Stop {
-    pub fn fate(&self) -> StoppedPod {
-        StoppedPod {
-            pod: self.pod.meta.full_name(),
-            outcome: self.how,
-            grace_seconds: self.grace.as_secs().cast_signed(),
-            asked_seconds: self.pod.grace.as_secs().cast_signed(),
-        }
-    }
-
-    pub fn explanation(&self) -> String {
-        let how = match self.how {
-            PodOutcome::Evicted => "Evicted",
-            PodOutcome::Deleted => "Deleted, since it could not be evicted in time,",
-        };
-        let (given, asked) = (self.grace.as_secs(), self.pod.grace.as_secs());
-        format!("{how} with {given}s of its {asked}s of grace: {}", self.cause)
-    }
-
-    pub fn event(&self) -> Event {
-        let unharmed = self.how == PodOutcome::Evicted && self.grace == self.pod.grace;
-        let event = if unharmed { Event::normal } else { Event::warning };
-        event(&self.pod.meta, "NodeRetiring", self.explanation()).counting(Count::Pod(self.how))
-    }
-}
-
 /// Reads after "going to", "would" and "cannot".
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -283,18 +191,5 @@ impl fmt::Display for Action {
             Self::Report { object, .. } => write!(f, "update the status of {object}"),
             Self::Announce(event) => write!(f, "report on {}: {}", event.subject, event.message),
         }
-    }
-}
-
-impl fmt::Display for Fence {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let verbs = [
-            (self.cordon, "cordon", "uncordon"),
-            (self.exclusion, "exclude from load balancers", "return to load balancers"),
-            (self.out_of_service, "taint as out of service", "untaint"),
-        ];
-        let verbs =
-            verbs.iter().filter_map(|(change, on, off)| Some(if (*change)? { *on } else { *off }));
-        f.write_str(&verbs.collect::<Vec<_>>().join(" and "))
     }
 }

@@ -5,8 +5,8 @@
 //!
 //! * [`notice::deletions`] is the short way from a notice to a deleted Machine, on every replica.
 //! * [`lead`] is all the rest: `health` and `policy` nominate, `course` and `slots` decide whose
-//!   turn it is, `executor` and `drain` act, and `record` and `announce` tell. `pools` keeps the
-//!   number of machines right.
+//!   turn it is, `executor` acts through `fence` and `stop`, and `record` and `announce` tell.
+//!   `pools` keeps the number of machines right.
 
 mod action;
 mod announce;
@@ -17,29 +17,36 @@ mod departure;
 mod departures;
 mod event;
 mod executor;
+mod fence;
 mod health;
 mod holds;
+mod leftovers;
 mod news;
 pub mod notice;
+mod plan;
 mod policy;
 mod pools;
 mod record;
 mod slots;
 mod status;
+mod stop;
 
 use std::time::Duration;
 
-pub use action::*;
+pub use action::{Action, Priority, hash};
 pub use census::{Census, census};
 pub use departure::reason_label;
 pub use event::{Count, Event};
-pub use executor::leftovers;
+pub use fence::Fence;
 pub use lastcall::clock::Clock;
 use lastcall::fleet::Fleet;
 use lastcall::fleet::object::Meta;
 use lastcall::resources::Amount;
 use lastcall::{clock, drain};
+pub use leftovers::leftovers;
 pub use news::{News, WebhookFormat};
+pub use plan::{Plan, PodWatch, Step};
+pub use stop::Stop;
 
 use crate::state::term::Term;
 

@@ -4,7 +4,7 @@ use http::StatusCode;
 use lastcall::api::ApiError;
 use tracing::{debug, info, warn};
 
-use crate::decide::{Action, Priority, is_disruption_budget, is_throttling};
+use crate::decide::{Action, Priority};
 
 /// A race or a 429 settles itself, and is news only when it has not after this many tries.
 const PATIENCE_WITH_A_RACE: u32 = 8;
@@ -26,10 +26,10 @@ pub fn success(action: &Action, is_pretence: bool) {
 
 pub fn failure(action: &Action, error: &ApiError, earlier_failures: u32) {
     let is_race =
-        error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) || is_throttling(error);
+        error.is(StatusCode::CONFLICT) || error.is(StatusCode::NOT_FOUND) || error.is_throttling();
     if earlier_failures != if is_race { PATIENCE_WITH_A_RACE } else { 0 } {
         debug!("cannot {action}: {error}");
-    } else if is_disruption_budget(error) {
+    } else if error.is_disruption_budget() {
         info!("cannot {action} yet: a PodDisruptionBudget holds it");
     } else {
         warn!("cannot {action}: {error}");

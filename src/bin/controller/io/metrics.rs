@@ -14,7 +14,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::{Metric, Registry};
 
 use super::gauges::Gauges;
-use crate::decide::{Action, Census, Count, is_disruption_budget, reason_label};
+use crate::decide::{Action, Census, Count, reason_label};
 
 /// A kubelet chooses its own labels, so it could otherwise make any number of series.
 const MOST_PLACES: usize = 500;
@@ -124,7 +124,7 @@ impl Metrics {
     pub fn api_error(&self, error: &ApiError) {
         let kind = match error {
             ApiError::Unanswered(_) => "unanswered",
-            _ if is_disruption_budget(error) => return,
+            _ if error.is_disruption_budget() => return,
             ApiError::Refused { code, .. } => match *code {
                 StatusCode::CONFLICT | StatusCode::NOT_FOUND | StatusCode::UNPROCESSABLE_ENTITY => {
                     return;

@@ -16,7 +16,7 @@ use super::cloud::{Cloud, Update};
 use super::rules::{self, Tally};
 use super::server::object;
 use super::*;
-use crate::decide::{self, Action, Clock, PodWatch, Settings, World, is_disruption_budget, notice};
+use crate::decide::{self, Action, Clock, PodWatch, Settings, World, notice};
 use crate::options::Options;
 use crate::state::stored::{HEALTH_CHECK, POLICY, Stored, shelve};
 use crate::state::term::Term;
@@ -106,7 +106,7 @@ impl Replica {
         let answer = if luck == 1 { lost() } else { answer };
         self.term.finished(action, &answer);
         // Far slower than the real queue, since each try costs a plan.
-        let is_held = answer.is_err_and(|error| is_disruption_budget(&error));
+        let is_held = answer.is_err_and(|error| error.is_disruption_budget());
         Duration::from_secs(if is_held { 900 } else { 5 })
     }
 

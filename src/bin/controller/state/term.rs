@@ -16,7 +16,7 @@ use lastcall::resources::PodFates;
 use super::node_pods::NodePods;
 use super::pools::Pools;
 use super::stored::{HealthCheck, Policy, Retirement, Shelf, Stored, Unreadable, shelve};
-use crate::decide::{Action, Event, Stop, is_throttling};
+use crate::decide::{Action, Event, Stop};
 
 /// Past this, which is twice a storm of 500 nodes with 20 pods each, pods get no Event.
 const MOST_UNSENT_EVENTS: usize = 20_000;
@@ -130,7 +130,7 @@ impl Term {
         if matches!(error, ApiError::Refused { .. }) && !error.is(StatusCode::NOT_FOUND) {
             pods.refused(pod);
         }
-        if !is_throttling(error) {
+        if !error.is_throttling() {
             pods.block(pod);
         }
     }
