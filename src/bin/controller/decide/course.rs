@@ -113,9 +113,8 @@ fn pursue<'a>(
     wish: &'a Wish,
     slots: &mut Slots,
 ) -> Course<'a> {
-    let begins_at = wish.cordon_at.max(record.spec.not_before.unwrap_or(Timestamp::MIN));
-    if !world.clock.reached(begins_at) {
-        return Course::Queued { waiting_for: format!("{begins_at:.0}") };
+    if !world.clock.reached(wish.cordon_at) {
+        return Course::Queued { waiting_for: format!("{:.0}", wish.cordon_at) };
     }
     match &departure.shrink {
         Some(Shrink::Refused(cause)) => {

@@ -51,7 +51,7 @@ pub struct Wish {
     pub reason: Reason,
     /// The RetirementPolicy or SpotPool, as Kind/name.
     pub nominator: Option<String>,
-    /// When it may take a slot and be cordoned.
+    /// When it may take a slot and be cordoned. Nothing is done to it before.
     pub cordon_at: Timestamp,
     /// When it may be drained. `None` is never.
     pub drain_at: Option<Timestamp>,
@@ -120,11 +120,9 @@ impl<'a> Departure<'a> {
     }
 
     pub fn is_due(&self, world: World) -> bool {
-        let postponed = self.record.and_then(|record| record.spec.not_before);
-        let is_due = |wish: &Wish| {
-            world.clock.passed(wish.drain_at) || (wish.goes_when_empty && self.is_empty())
-        };
-        self.wish.as_ref().is_some_and(is_due) && postponed.is_none_or(|at| world.clock.reached(at))
+        let Some(wish) = &self.wish else { return false };
+        world.clock.reached(wish.cordon_at)
+            && (world.clock.passed(wish.drain_at) || (wish.goes_when_empty && self.is_empty()))
     }
 
     /// The drain that is under way. Until the Machine is deleted, a voluntary one needs its cause

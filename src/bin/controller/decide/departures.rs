@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use lastcall::fleet::Fleet;
 use lastcall::fleet::machine::Machine;
 use lastcall::fleet::object::Meta;
@@ -51,6 +52,10 @@ pub fn gather<'a>(
             departure.pods = term.pods.get(&node.meta.uid).filter(|pods| pods.listed);
         }
         departure.wish = order(world, departure).or(departure.wish.take());
+        let not_before = departure.record.and_then(|record| record.spec.not_before);
+        if let Some((wish, not_before)) = departure.wish.as_mut().zip(not_before) {
+            wish.cordon_at = wish.cordon_at.max(not_before);
+        }
         departure.shrink = pools::prospect(world, survey, departure);
     }
     departures.sort_by_key(|Departure { target, .. }| {
@@ -195,12 +200,11 @@ fn order(world: World, departure: &Departure) -> Option<Wish> {
         &departure.record.filter(is_order).filter(|_| world.settings.manual_retirements)?.spec;
     let old_enough =
         policy::spared_until(world.term, departure.target.node).filter(|_| !spec.force);
-    let due = spec.not_before.max(old_enough).unwrap_or_default();
     Some(Wish {
         reason: spec.reason,
         nominator: None,
-        cordon_at: due,
-        drain_at: Some(due),
+        cordon_at: old_enough.unwrap_or(Timestamp::MIN),
+        drain_at: Some(Timestamp::MIN),
         goes_when_empty: false,
         shrink: spec.shrink,
     })
