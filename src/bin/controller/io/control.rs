@@ -45,7 +45,6 @@ struct Replica<'a> {
     tenure: watch::Receiver<Option<Tenure>>,
     /// It outlasts a late renewal, or a slow API server would be asked for every list again.
     leader: Option<Leader>,
-    leader_since: Option<Instant>,
     leads: bool,
 }
 
@@ -101,7 +100,6 @@ impl<'a> Replica<'a> {
             deletions: Queue::new(connection.clone()),
             deletions_moved_at: Instant::now(),
             leader: None,
-            leader_since: None,
             leads: false,
             connection,
             options,
@@ -132,13 +130,12 @@ impl<'a> Replica<'a> {
     fn follow_the_lease(&mut self) {
         let (tenure, dry_run) = (*self.tenure.borrow(), self.options.dry_run);
         let since = tenure.map(|tenure| tenure.since);
-        if std::mem::replace(&mut self.leader_since, since) != since {
-            self.leader = None;
-        }
+        self.leader.take_if(|leader| leader.since != since);
         let holds_lease = dry_run || tenure.is_some_and(|tenure| Instant::now() < tenure.until);
         let leads = holds_lease && self.fleet.has_listed_nodes();
         if leads && self.leader.is_none() {
-            self.leader = Some(Leader::new(self.connection.clone(), self.options, &self.settings));
+            let connection = self.connection.clone();
+            self.leader = Some(Leader::new(connection, self.options, &self.settings, since));
         }
         if std::mem::replace(&mut self.leads, leads) != leads {
             tracing::info!("{}", if leads { "now leading" } else { "no longer leading" });

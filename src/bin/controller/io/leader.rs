@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use lastcall::fleet::Change;
-use lastcall::fleet::Fleet;
 use lastcall::fleet::agents::{self, AgentPod};
 use lastcall::fleet::feeds::Health;
 use lastcall::fleet::object::{Kind, Uid};
 use lastcall::fleet::pod::{POD, Pod};
+use lastcall::fleet::{Change, Fleet};
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::connection::Connection;
@@ -29,6 +29,8 @@ const MOST_CALLS_AT_ONCE: usize = 48;
 const MOST_POD_LISTS_AT_ONCE: usize = 16;
 
 pub struct Leader {
+    /// The start of its tenure. A dry run has none.
+    pub since: Option<Instant>,
     pub queue: Queue,
     connection: Connection,
     term: Term,
@@ -40,8 +42,14 @@ pub struct Leader {
 }
 
 impl Leader {
-    pub fn new(connection: Connection, options: &Options, settings: &Settings) -> Self {
+    pub fn new(
+        connection: Connection,
+        options: &Options,
+        settings: &Settings,
+        since: Option<Instant>,
+    ) -> Self {
         let mut leader = Self {
+            since,
             queue: Queue::new(connection.clone()),
             connection,
             term: Term::default(),
