@@ -40,7 +40,7 @@ lint:
 	"$$($(LASTCALL) lab which helm)" lint --strict charts/lastcall
 	cargo deny --locked check licenses sources
 
-# Builds as the Dockerfile does, which needs glibc 2.36. PARTS="latency idle storm drain soak" chooses.
+# Builds as the Dockerfile does, which needs glibc 2.36. PARTS="latency costs storm drain soak" chooses.
 bench: HOST := $(shell rustc --print host-tuple)
 bench:
 	RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,-z,pack-relative-relocs" \

@@ -1,48 +1,47 @@
-//! A plain client that knows in advance what to write, with the rights that lastcall has.
+//! A plain client that knows in advance what to write, under the controller's account.
 
-use std::time::Duration;
-
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use http::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{Api, Cluster, NAMESPACE, Spot, name, named, terminating};
+use crate::fleet::mark;
+use crate::harness::{Api, Cluster, NAMESPACE, Spot, name, named};
 
 const HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
-const AT_ONCE: usize = 16;
 
-pub struct Floor(Api);
+pub struct Floor {
+    api: Api,
+    at_once: usize,
+}
 
 impl Floor {
-    pub async fn connect(cluster: &Cluster) -> Self {
+    /// Opens a connection for each call that it may make at once, so that no handshake is timed.
+    pub async fn connect(cluster: &Cluster, at_once: usize) -> Self {
         let account = cluster.service_account_kubeconfig(NAMESPACE, "lastcall-controller").await;
         let api = Api::connect(&account).await;
-        api.try_call(Method::GET, "/version", &Value::Null).await.unwrap();
-        Self(api)
+        let greet = async |_| api.try_call(Method::GET, "/version", &Value::Null).await.unwrap();
+        join_all((0..at_once).map(greet)).await;
+        Self { api, at_once }
     }
 
     /// The condition, which `agent` writes, then the hook, then the deletion.
-    pub async fn preempt(&self, agent: &Api, spot: &Spot) {
-        mark(agent, spot).await;
-        self.0.patch(&spot.machine, json!({"metadata": {"annotations": {HOOK: "lastcall"}}})).await;
-        self.0.delete(&spot.machine).await;
+    pub async fn preempt(&self, agent: &Api, spots: &[Spot]) {
+        let preempt = async |spot| {
+            mark(agent, spot).await;
+            let hook = json!({"metadata": {"annotations": {HOOK: "lastcall"}}});
+            self.api.patch(&spot.machine, hook).await;
+            self.api.delete(&spot.machine).await;
+        };
+        stream::iter(spots).for_each_concurrent(self.at_once, preempt).await;
     }
 
-    pub async fn evict(&self, pod: &Value) {
-        let path = format!("/api/v1/namespaces/default/pods/{}/eviction", name(pod));
-        let eviction = named("policy/v1", "Eviction", &format!("default/{}", name(pod)));
-        self.0.try_call(Method::POST, &path, &eviction).await.unwrap();
+    pub async fn evict(&self, pods: &[Value]) {
+        let evict = async |pod| {
+            let path = format!("/api/v1/namespaces/default/pods/{}/eviction", name(pod));
+            let eviction = named("policy/v1", "Eviction", &format!("default/{}", name(pod)));
+            self.api.try_call(Method::POST, &path, &eviction).await.unwrap();
+        };
+        stream::iter(pods).for_each_concurrent(self.at_once, evict).await;
     }
-}
-
-pub async fn mark(agent: &Api, spot: &Spot) {
-    let condition = terminating("spot-terminate", Duration::from_mins(2));
-    agent.patch_status(&spot.node, json!({"conditions": [condition]})).await;
-}
-
-pub async fn each<Item, Output>(
-    items: impl IntoIterator<Item = Item>,
-    work: impl AsyncFn(Item) -> Output,
-) -> Vec<Output> {
-    stream::iter(items).map(|item| work(item)).buffer_unordered(AT_ONCE).collect().await
 }

@@ -5,19 +5,24 @@
 #[expect(dead_code, unused_imports, reason = "the tests use more of it")]
 mod harness;
 
+mod costs;
 mod deletions;
+mod drain;
+mod fleet;
 mod floor;
-mod idle;
 mod latency;
 mod plot;
 mod programs;
 mod report;
+mod requests;
 mod soak;
 mod storm;
+mod tap;
+mod usage;
 
 use self::report::Report;
 
-const PARTS: [&str; 5] = ["latency", "idle", "storm", "drain", "soak"];
+const PARTS: [&str; 5] = ["latency", "costs", "storm", "drain", "soak"];
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() {
@@ -29,14 +34,14 @@ async fn main() {
     if wants("latency") {
         latency::measure(&mut report).await;
     }
-    if wants("idle") {
-        idle::measure().await;
+    if wants("costs") {
+        costs::measure().await;
     }
     if wants("storm") {
-        storm::measure_deletions(&mut report).await;
+        storm::measure(&mut report).await;
     }
     if wants("drain") {
-        storm::measure_drains(&mut report).await;
+        drain::measure(&mut report).await;
     }
     if ["latency", "storm", "drain"].into_iter().all(wants) {
         let file = format!("{}/docs/performance.svg", harness::CHECKOUT);

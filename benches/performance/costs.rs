@@ -1,0 +1,115 @@
+//! What the programs cost in a large fleet while nothing happens, and when one node is preempted.
+
+use std::time::Duration;
+
+use lastcall::cloud::Cloud;
+use serde_json::json;
+use tokio::time::{interval, sleep, timeout};
+
+use crate::fleet::{REST, add_agent_pod, add_node, add_nodes, each};
+use crate::harness::{CONTROLLER, Cluster, Mock, Process, Spot, in_seconds, name, pod};
+use crate::programs::{self, Controllers};
+use crate::requests::Requests;
+use crate::usage::{cpu_time, own_memory, peak_memory};
+
+const AGENT: &str = "system:serviceaccount:lastcall:lastcall-agent";
+const NODES: usize = 5000;
+const PODS: usize = 20;
+const IDLE_FOR: Duration = Duration::from_mins(2);
+/// A kubelet's defaults.
+const REPORT_STATUS_EVERY: Duration = Duration::from_mins(5);
+const PROBE_EVERY: Duration = Duration::from_secs(10);
+
+struct Agent {
+    cloud: Cloud,
+    spot: Spot,
+    mock: Mock,
+    process: Process,
+}
+
+pub async fn measure() {
+    for program in ["lastcall-agent", "lastcall-controller"] {
+        let bytes = programs::release_binary(program).metadata().unwrap().len();
+        println!("Size of {program}: {:.2} MB", bytes as f64 / 1e6);
+    }
+
+    let (cluster, pool) = programs::cluster().await;
+    let fleet = add_nodes(&cluster, &pool, Cloud::ALL.len()..NODES).await;
+    each(&fleet, async |spot| drop(add_agent_pod(&cluster, spot).await)).await;
+    let controllers = Controllers::start(&cluster, &[]).await;
+    let mut agents = Vec::new();
+    for cloud in Cloud::ALL {
+        let spot = add_node(&cluster, &pool, cloud.name(), cloud).await;
+        let mock = Mock::start(cloud).await;
+        let process = Process::start(&mut programs::agent(&cluster, &spot, &mock).await);
+        process.ready().await;
+        agents.push(Agent { cloud, spot, mock, process });
+    }
+
+    idle(&cluster, &fleet, &agents, &controllers).await;
+    preempt(&cluster, &agents[Cloud::Aws as usize]).await;
+    for Agent { cloud, spot, mock, process } in &agents {
+        mock.raise(json!({})).await;
+        cluster.deleted(&spot.machine).await;
+        process.get("/metrics").await;
+        let (peak, own) = (peak_memory(process), own_memory(process));
+        println!("Peak memory of the agent on {cloud}: {peak:.2} MiB, {own:.2} of them its own");
+    }
+}
+
+async fn idle(cluster: &Cluster, fleet: &[Spot], agents: &[Agent], controllers: &Controllers) {
+    let mut programs: Vec<_> =
+        agents.iter().map(|agent| (format!("agent on {}", agent.cloud), &agent.process)).collect();
+    programs.push(("leader".into(), &controllers.leader));
+    programs.push(("follower".into(), &controllers.follower));
+
+    sleep(REST).await;
+    let mut requests = [AGENT, CONTROLLER].map(|user| Requests::from_now(cluster, user));
+    let before: Vec<_> = programs.iter().map(|(_, program)| cpu_time(program)).collect();
+    let kubelets = async { tokio::join!(report_status(cluster, fleet), probe(agents)) };
+    timeout(IDLE_FOR, kubelets).await.expect_err("kubelets never finish");
+    for ((label, program), before) in programs.iter().zip(before) {
+        let millicores = 1000.0 * (cpu_time(program) - before).div_duration_f64(IDLE_FOR);
+        println!("Idle {label}: {millicores:.2} millicores, {:.1} MiB", peak_memory(program));
+    }
+    let [by_agents, by_controllers] = requests.each_mut().map(Requests::count);
+    println!("Requests in {IDLE_FOR:?} idle, of three agents: {by_agents:?}");
+    println!("Requests in {IDLE_FOR:?} idle, of both controllers: {by_controllers:?}");
+}
+
+async fn report_status(cluster: &Cluster, fleet: &[Spot]) {
+    let mut turns = interval(REPORT_STATUS_EVERY / NODES as u32);
+    for spot in fleet.iter().cycle() {
+        turns.tick().await;
+        let heartbeat = json!({"type": "Ready", "lastHeartbeatTime": in_seconds(0)});
+        cluster.set_condition(&spot.node, heartbeat).await;
+    }
+}
+
+async fn probe(agents: &[Agent]) {
+    loop {
+        sleep(PROBE_EVERY).await;
+        for agent in agents {
+            agent.process.ready().await;
+        }
+    }
+}
+
+async fn preempt(cluster: &Cluster, Agent { spot, mock, .. }: &Agent) {
+    let add_pod =
+        async |index| cluster.create(&pod(&format!("default/p{index}"), name(&spot.node))).await;
+    let pods = each(0..PODS, add_pod).await;
+    let mut requests = [AGENT, CONTROLLER].map(|user| Requests::from_now(cluster, user));
+    mock.raise(json!({})).await;
+    for pod in &pods {
+        cluster.finish_stopping(pod).await;
+    }
+    cluster.event(&spot.node, "Drained").await;
+    cluster.finish_deleting(spot).await;
+    cluster.retirement(&spot.node, "Done", "is gone").await;
+    // Whatever trails behind counts too.
+    sleep(REST).await;
+    let [by_agents, by_controllers] = requests.each_mut().map(Requests::count);
+    println!("Requests during a preemption with {PODS} pods, of the agents: {by_agents:?}");
+    println!("Requests during that preemption, of both controllers: {by_controllers:?}");
+}
