@@ -9,7 +9,7 @@ pub mod object;
 pub mod pod;
 pub mod target;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -133,7 +133,7 @@ impl Fleet {
     /// Machines too, whose Nodes only seem to be missing, so a cluster must prove itself with a
     /// Machine that backs a Node here. The only cluster there is needs no proof until it has a Node.
     pub fn membership(&self) -> impl Fn(&Machine) -> bool {
-        let (mut all, mut proven, mut any_node) = (HashSet::new(), HashSet::new(), false);
+        let (mut all, mut proven, mut any_node) = (BTreeSet::new(), BTreeSet::new(), false);
         for machine in self.machines.values() {
             let Some(cluster) = &machine.facts.cluster else { continue };
             all.insert(cluster);
@@ -152,26 +152,37 @@ impl Fleet {
         present.into_iter().chain(self.gone_nodes()).find(|node| machine.backs(node))
     }
 
-    pub fn apply_node(&mut self, change: Change<Node>, now: Timestamp) {
+    /// Returns false if only a version has changed, as it does with each heartbeat of each kubelet.
+    pub fn apply_node(&mut self, change: Change<Node>, now: Timestamp) -> bool {
         match change {
-            Change::Put(mut node) => {
-                match self.node(&node.meta.name) {
-                    Some(old) if old.meta.uid == node.meta.uid => keep_times(&mut node, old),
-                    Some(_) => self.remove_node(&node.meta.name, now),
-                    None => {}
-                }
-                match node.mark {
-                    Some(_) => self.marked.insert(node.meta.name.clone()),
-                    None => self.marked.remove(&node.meta.name),
-                };
-                self.nodes.insert(node.meta.name.clone(), Arc::new(node));
-            }
+            Change::Put(node) => self.put_node(node, now),
             Change::Remove { name, uid } => {
                 if self.node(&name).is_some_and(|node| node.meta.uid == uid) {
                     self.remove_node(&name, now);
                 }
+                true
             }
         }
+    }
+
+    fn put_node(&mut self, mut node: Node, now: Timestamp) -> bool {
+        match self.nodes.get_mut(&node.meta.name) {
+            Some(old) if old.meta.uid == node.meta.uid => {
+                keep_times(&mut node, old);
+                Arc::make_mut(old).meta.version.clone_from(&node.meta.version);
+                if **old == node {
+                    return false;
+                }
+            }
+            Some(_) => self.remove_node(&node.meta.name, now),
+            None => {}
+        }
+        match node.mark {
+            Some(_) => self.marked.insert(node.meta.name.clone()),
+            None => self.marked.remove(&node.meta.name),
+        };
+        self.nodes.insert(node.meta.name.clone(), Arc::new(node));
+        true
     }
 
     fn remove_node(&mut self, name: &str, now: Timestamp) {
@@ -252,5 +263,36 @@ fn keep_times(node: &mut Node, old: &Node) {
         && mark.written == first.written
     {
         *mark = Mark { stale: mark.stale, ..first.clone() };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_heartbeat_is_no_news_but_its_version_is_kept_for_the_next_write() {
+        let mut fleet = Fleet::default();
+        let mut report = |version: i64, terminating: &str| {
+            let now = Timestamp::from_second(version).unwrap();
+            let node = json!({
+                "metadata": {"name": "n1", "uid": "1", "resourceVersion": version.to_string()},
+                "status": {"conditions": [
+                    {"type": "Ready", "status": "True", "lastHeartbeatTime": now},
+                    {"type": "Terminating", "status": terminating},
+                ]},
+            });
+            let node = Node::read(serde_json::from_value(node).unwrap(), now);
+            let is_news = fleet.apply_node(Change::Put(node), now);
+            assert_eq!(fleet.node("n1").unwrap().meta.version, version.to_string());
+            (is_news, fleet.marked_nodes().count())
+        };
+        assert_eq!(report(1, "False"), (true, 0));
+        assert_eq!(report(2, "False"), (false, 0));
+        assert_eq!(report(3, "True"), (true, 1));
+        assert_eq!(report(4, "True"), (false, 1));
+        assert_eq!(report(5, "False"), (true, 0));
     }
 }

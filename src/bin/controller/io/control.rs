@@ -27,6 +27,8 @@ const MOST_DELETIONS_BY_A_FOLLOWER: usize = 4;
 const DELETIONS_HAVE_STALLED_AFTER: Duration = Duration::from_millis(500);
 /// Long enough to record a drain that has just stopped this very pod.
 const FINISH_WITHIN: Duration = Duration::from_secs(2);
+/// More often than anyone scrapes the gauges.
+const KEEP_HOUSE_EVERY: Duration = Duration::from_secs(5);
 
 pub enum Ended {
     Stopped,
@@ -66,12 +68,12 @@ pub async fn control(
     // A dry run must not keep the real controller from leading.
     let campaign = (!options.dry_run).then(|| AbortOnDropHandle::new(tokio::spawn(campaign)));
 
-    let mut housekeeping = interval(Duration::from_mins(1));
+    let mut housekeeping = interval(KEEP_HOUSE_EVERY);
     let ended = loop {
         tokio::select! {
             ended = &mut watches => break ended,
             () = stop.cancelled() => break Ok(Ended::Stopped),
-            _ = housekeeping.tick() => replica.fleet.forget_the_gone(Timestamp::now()),
+            _ = housekeeping.tick() => replica.keep_house(),
             () = replica.listen() => replica.work(),
         }
         let _ = readiness.send(replica.fleet.feeds.readiness());
@@ -119,6 +121,13 @@ impl<'a> Replica<'a> {
         let must_wait = !self.leads || self.leader_waits_until().is_some();
         if let Some(leader) = self.leader.as_mut().filter(|_| !must_wait) {
             leader.work(&self.fleet, &self.settings);
+        }
+    }
+
+    fn keep_house(&mut self) {
+        self.fleet.forget_the_gone(Timestamp::now());
+        if let Some(leader) = self.leader.as_ref().filter(|_| self.leads) {
+            self.connection.metrics.show(&leader.census(&self.fleet, &self.settings));
         }
     }
 

@@ -8,7 +8,8 @@ use tokio::sync::mpsc;
 
 use super::watch::{Seen, Source};
 
-type Update<State> = Box<dyn FnOnce(&mut State) + Send>;
+/// Returns whether it has changed anything that a decision could depend on.
+type Update<State> = Box<dyn FnOnce(&mut State) -> bool + Send>;
 
 pub struct Inbox<State> {
     receiver: mpsc::UnboundedReceiver<Update<State>>,
@@ -29,16 +30,26 @@ impl<State> Inbox<State> {
         Self { receiver, mailer: Mailer(sender) }
     }
 
-    /// Waits for an update, and applies all that have come.
+    /// Applies all updates as they come, and returns once one has been news.
     pub async fn deliver(&mut self, state: &mut State) {
-        let mut updates = Vec::new();
-        self.receiver.recv_many(&mut updates, usize::MAX).await;
-        updates.into_iter().for_each(|update| update(state));
+        let (mut updates, mut is_news) = (Vec::new(), false);
+        while !is_news {
+            self.receiver.recv_many(&mut updates, usize::MAX).await;
+            updates.drain(..).for_each(|update| is_news |= update(state));
+        }
     }
 }
 
 impl<State: 'static> Mailer<State> {
     pub fn send(&self, update: impl FnOnce(&mut State) + Send + 'static) {
+        self.send_if_news(|state| {
+            update(state);
+            true
+        });
+    }
+
+    /// `update` is always applied, and says whether it is worth a new plan.
+    pub fn send_if_news(&self, update: impl FnOnce(&mut State) -> bool + Send + 'static) {
         let _ = self.0.send(Box::new(update));
     }
 

@@ -19,7 +19,7 @@ use super::inbox::Inbox;
 use super::pools::PoolSources;
 use super::queue::Queue;
 use super::watch::{Seen, Source};
-use crate::decide::{self, PodWatch, Settings, World};
+use crate::decide::{self, Census, Clock, PodWatch, Settings, World};
 use crate::options::{Feature, Options};
 use crate::state::pools::Pools;
 use crate::state::stored::{HEALTH_CHECK, POLICY, RETIREMENT, Reading, Stored, shelve};
@@ -80,9 +80,7 @@ impl Leader {
         self.term.missing_nodes.retain(|machine| fleet.misses_node(machine));
         let mut watch_pods = None;
         self.queue.plan(|clock| {
-            let world = World { fleet, term: &self.term, settings, clock };
-            self.connection.metrics.show(&decide::census(world));
-            let plan = decide::lead(world);
+            let plan = decide::lead(World { fleet, term: &self.term, settings, clock });
             watch_pods = Some(plan.watch_pods);
             plan.steps
         });
@@ -94,6 +92,11 @@ impl Leader {
             }
         }
         self.queue.start(MOST_CALLS_AT_ONCE, |action| self.term.sending(action));
+    }
+
+    pub fn census(&self, fleet: &Fleet, settings: &Settings) -> Census {
+        let clock = &Clock::at(Timestamp::now());
+        decide::census(World { fleet, term: &self.term, settings, clock })
     }
 
     /// Waits for news from a watch or a call.

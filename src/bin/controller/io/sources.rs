@@ -78,12 +78,15 @@ async fn watch_nodes(connection: Connection, mailer: Mailer<Fleet>) {
         connection.metrics.expect_preemptions(&node);
         node
     };
-    let apply = |fleet: &mut Fleet, seen| match seen {
-        Seen::Change(change) => fleet.apply_node(change, Timestamp::now()),
-        Seen::Health(health) => fleet.feeds.set(NODE.to_string(), health),
-        Seen::NoSuchKind => fleet.feeds.set(NODE.to_string(), not_served()),
+    let set = |health| mailer.send(|fleet| fleet.feeds.set(NODE.to_string(), health));
+    let tell = |seen: Seen<_>| match seen.map(read) {
+        Seen::Change(change) => {
+            mailer.send_if_news(|fleet| fleet.apply_node(change, Timestamp::now()));
+        }
+        Seen::Health(health) => set(health),
+        Seen::NoSuchKind => set(not_served()),
     };
-    mailer.mirror(source, read, apply).await;
+    source.watch(tell).await;
 }
 
 async fn watch_machines(source: Source, api: &'static dyn MachineApi, mailer: Mailer<Fleet>) {

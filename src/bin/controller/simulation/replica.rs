@@ -127,7 +127,7 @@ impl Replica {
         for watch in &mut self.watches {
             while let Some((_, update)) = watch.pop_front_if(|(at, _)| *at <= now) {
                 match update {
-                    Update::Node(change) => self.fleet.apply_node(change, now),
+                    Update::Node(change) => _ = self.fleet.apply_node(change, now),
                     Update::Machine(change) => self.fleet.apply_machine(change, now),
                     Update::Retirement(change) => self.term.apply_retirement(match *change {
                         Change::Put(retirement) => Change::Put(Ok(retirement)),
