@@ -22,7 +22,11 @@ impl<'a> Requests<'a> {
         let mut counts = BTreeMap::new();
         for request in self.cluster.requests_by(self.user).split_off(self.counted) {
             let text = |value: &Value| value.as_str().unwrap_or("discovery").to_owned();
-            let kind = [&request["verb"], &request["objectRef"]["resource"]].map(text).join(" ");
+            let mut kind =
+                [&request["verb"], &request["objectRef"]["resource"]].map(text).join(" ");
+            if text(&request["requestURI"]).contains("dryRun=") {
+                kind += " (dry run)";
+            }
             *counts.entry(kind).or_default() += 1;
             self.counted += 1;
         }
