@@ -7,6 +7,7 @@
 use std::fmt;
 
 use jiff::Timestamp;
+use lastcall::clock::whole_seconds;
 use lastcall::notice::{INTERRUPTION_RISK, Notice, TERMINATING, TERMINATION_REQUESTED};
 
 use crate::clock::Clock;
@@ -155,10 +156,6 @@ fn is_over(standing: &Standing, heard: &Heard) -> bool {
         }
         Standing::Nothing | Standing::Foreign | Standing::Drill => false,
     }
-}
-
-fn whole_seconds(time: Timestamp) -> Timestamp {
-    Timestamp::from_second(time.as_second()).unwrap_or(time)
 }
 
 #[cfg(test)]

@@ -25,7 +25,9 @@ async fn an_order_does_what_it_says_to_the_machine_it_meant() {
         let spot = add("cancelled").await;
         hold(&spot).await;
         let retirement = order(&spot, json!({})).await;
-        cluster.retirement(&spot.node, "Waiting", "do-not-disrupt on Node cancelled").await;
+        let waiting =
+            cluster.retirement(&spot.node, "Waiting", "do-not-disrupt on Node cancelled").await;
+        assert_eq!(waiting["status"].get("deadline"), None, "kubectl would print a null");
         cluster.cordoned(&spot.node).await;
         cluster.delete(&retirement).await;
         cluster.uncordoned(&spot.node).await;

@@ -8,7 +8,7 @@ use lastcall::fleet::object::bounded;
 use lastcall::fleet::target::Refusal;
 use lastcall::resources::Phase;
 
-use super::clock::earliest;
+use super::clock::{earliest, whole_seconds};
 use super::departure::{Departure, Repair, Wish, schedule};
 use super::pools::Shrink;
 use super::slots::{Lane, Slots};
@@ -143,7 +143,7 @@ fn pursue<'a>(
         return cordoned(None, waiting_for);
     }
 
-    let due_at = record.status.due_at.unwrap_or(world.clock.now);
+    let due_at = record.status.due_at.unwrap_or(whole_seconds(world.clock.now));
     let retire = Course::Retire { wish, due_at };
     if departure.has_begun() || departure.target.present_node().is_none() {
         return retire;

@@ -5,7 +5,7 @@ use lastcall::fleet::object::Meta;
 use lastcall::fleet::target::Refusal;
 use lastcall::resources::{MachineRef, Phase, Reason, RetirementStatus};
 
-use super::clock::earliest;
+use super::clock::{earliest, whole_seconds};
 use super::conditions::number;
 use super::course::{self, Course};
 use super::departure::Departure;
@@ -55,8 +55,9 @@ pub fn advance(
         Course::Repair(repair) => {
             (status.reason, status.nominated_by) =
                 (Some(Reason::Unhealthy), Some(repair.nominator.clone()));
-            status.deadline = earliest([status.deadline, Some(now + repair.drain_timeout)]);
-            begin(&mut status, now, now);
+            let due_at = whole_seconds(now);
+            status.deadline = earliest([status.deadline, Some(due_at + repair.drain_timeout)]);
+            begin(&mut status, due_at, now);
             follow(world, departure, record, &mut status);
         }
         Course::Preempt(mark) => {

@@ -181,7 +181,11 @@ async fn confirm_missing(connection: &Connection, node_name: &str) -> Result<(),
     Err(ApiError::Refused { code: StatusCode::CONFLICT, status: Box::default(), retry_after: None })
 }
 
-fn set_status(object: &Meta, status: Value) -> Call {
+fn set_status(object: &Meta, mut status: Value) -> Call {
+    // A null would be stored, and kubectl would print it as "<no value>".
+    if let Some(fields) = status.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
     let operations = json!([
         {"op": "replace", "path": "/metadata/resourceVersion", "value": object.version},
         {"op": "add", "path": "/status", "value": status},
