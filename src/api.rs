@@ -42,6 +42,12 @@ pub async fn send(
     })
 }
 
+/// Whether it could be an object's name, and so is safe in a path or a selector.
+pub fn is_name(text: &str) -> bool {
+    let is_allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    text.len() <= 253 && text.starts_with(char::is_alphanumeric) && text.chars().all(is_allowed)
+}
+
 /// The pause that an answer asks for, if it gives one in seconds.
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     headers.get(RETRY_AFTER)?.to_str().ok()?.parse().ok().map(Duration::from_secs)

@@ -8,7 +8,7 @@ use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::harness::{Api, Cluster, NAMESPACE, Pool, Spot, eventually, name, pod, terminating};
+use crate::harness::{Api, Cluster, Pool, Spot, agent_pod, eventually, name, terminating};
 
 pub const AT_ONCE: usize = 16;
 /// The API server goes on tidying up after the writes and lists that build a fleet.
@@ -41,17 +41,8 @@ pub async fn add_nodes(cluster: &Cluster, pool: &Pool, numbers: Range<usize>) ->
     each(numbers, add).await
 }
 
-/// As the chart's DaemonSet would make it.
 pub async fn add_agent_pod(cluster: &Cluster, spot: &Spot) -> Value {
-    let node = name(&spot.node);
-    let mut pod = pod(&format!("{NAMESPACE}/agent-{node}"), node);
-    pod["spec"]["serviceAccountName"] = "lastcall-agent".into();
-    pod["metadata"]["labels"] =
-        json!({"app.kubernetes.io/name": "lastcall", "app.kubernetes.io/component": "agent"});
-    pod["metadata"]["ownerReferences"] = json!([
-        {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "agent", "uid": "1", "controller": true},
-    ]);
-    cluster.create(&pod).await
+    cluster.create(&agent_pod(name(&spot.node), true)).await
 }
 
 pub async fn mark(agent: &Api, spot: &Spot) {

@@ -6,9 +6,7 @@ use http::Method;
 use serde_json::{Value, json};
 
 use crate::fleet::mark;
-use crate::harness::{Api, Cluster, NAMESPACE, Spot, name, named};
-
-const HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
+use crate::harness::{Api, CAPI_HOOK, Cluster, NAMESPACE, Spot, name, named};
 
 pub struct Floor {
     api: Api,
@@ -29,7 +27,7 @@ impl Floor {
     pub async fn preempt(&self, agent: &Api, spots: &[Spot]) {
         let preempt = async |spot| {
             mark(agent, spot).await;
-            let hook = json!({"metadata": {"annotations": {HOOK: "lastcall"}}});
+            let hook = json!({"metadata": {"annotations": {CAPI_HOOK: "lastcall"}}});
             self.api.patch(&spot.machine, hook).await;
             self.api.delete(&spot.machine).await;
         };

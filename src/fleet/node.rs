@@ -152,6 +152,11 @@ impl Node {
         self.conditions.iter().find(|condition| condition.kind == kind)
     }
 
+    /// Its mark, unless that is from an earlier boot.
+    pub fn live_mark(&self) -> Option<&Mark> {
+        self.mark.as_ref().filter(|mark| !mark.stale)
+    }
+
     pub fn is_ready(&self) -> bool {
         self.condition("Ready").is_some_and(|ready| ready.status == "True")
     }

@@ -1,15 +1,9 @@
 //! Our own custom resources, read one by one so that a bad one stops no other.
 
-use std::collections::BTreeMap;
-
 use serde::de::DeserializeOwned;
 
-use crate::fleet::Change;
 use crate::fleet::object::{Kind, Meta, Object};
-use crate::resources::{
-    HealthCheckSpec, HealthCheckStatus, RetirementPolicySpec, RetirementPolicyStatus,
-    RetirementSpec, RetirementStatus, SpotPoolSpec, SpotPoolStatus,
-};
+use crate::resources::{RetirementSpec, RetirementStatus};
 
 const fn ours(name: &'static str, plural: &'static str) -> Kind {
     Kind::new("lastcall.dev", "v1alpha1", name, plural)
@@ -24,14 +18,8 @@ pub static SPOT_POOL: Kind = ours("SpotPool", "spotpools");
 pub const NOMINATED: &str = "lastcall.dev/nominated";
 
 pub type Retirement = Stored<RetirementSpec, RetirementStatus>;
-pub type HealthCheck = Stored<HealthCheckSpec, HealthCheckStatus>;
-pub type Policy = Stored<RetirementPolicySpec, RetirementPolicyStatus>;
-pub type SpotPool = Stored<SpotPoolSpec, SpotPoolStatus>;
 
 pub type Reading<Spec, Status> = Result<Stored<Spec, Status>, Box<Unreadable>>;
-
-/// All of one kind, by name.
-pub type Shelf<T> = BTreeMap<String, Result<T, Box<Unreadable>>>;
 
 #[derive(Clone, Debug)]
 pub struct Stored<Spec, Status> {
@@ -64,26 +52,5 @@ impl<Spec: DeserializeOwned, Status: DeserializeOwned + Default> Stored<Spec, St
                 .unwrap_or_default(),
             meta,
         })
-    }
-}
-
-pub fn readable<T>(shelf: &Shelf<T>) -> impl Iterator<Item = &T> + Clone {
-    shelf.values().flatten()
-}
-
-pub fn shelve<Spec, Status>(
-    shelf: &mut Shelf<Stored<Spec, Status>>,
-    change: Change<Reading<Spec, Status>>,
-) {
-    fn meta<Spec, Status>(reading: &Reading<Spec, Status>) -> &Meta {
-        reading.as_ref().map_or_else(|unreadable| &unreadable.meta, |stored| &stored.meta)
-    }
-    match change {
-        Change::Put(reading) => drop(shelf.insert(meta(&reading).name.clone(), reading)),
-        Change::Remove { name, uid } => {
-            if shelf.get(&name).is_some_and(|reading| meta(reading).uid == uid) {
-                shelf.remove(&name);
-            }
-        }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Parser, ValueEnum};
 use http::Uri;
+use lastcall::api::is_name;
 use lastcall::cloud::Cloud;
 use lastcall::duration;
 use lastcall::endpoints::Listen;
@@ -64,9 +65,7 @@ fn cloud() -> impl TypedValueParser<Value = CloudChoice> {
 }
 
 fn node_name(text: &str) -> Result<String, &'static str> {
-    let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
-    let valid = text.len() <= 253 && text.starts_with(char::is_alphanumeric);
-    (valid && text.chars().all(allowed))
+    is_name(text)
         .then(|| text.to_owned())
         .ok_or("expected a Node's name, as in the pod's spec.nodeName")
 }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use lastcall::api::is_name;
 use lastcall::duration;
 use lastcall::endpoints::Listen;
 pub use lastcall::machine_api::ApiChoice;
@@ -148,12 +149,8 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
-/// These go into paths and selectors.
 fn name(text: &str) -> Result<String, &'static str> {
-    let is_name = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
-    if (1..=253).contains(&text.len()) && text.bytes().all(is_name) {
-        Ok(text.to_owned())
-    } else {
-        Err("expected a Kubernetes name: lowercase letters, digits, '-' and '.'")
-    }
+    is_name(text)
+        .then(|| text.to_owned())
+        .ok_or("expected a Kubernetes name: lowercase letters, digits, '-' and '.'")
 }

@@ -62,7 +62,5 @@ fn spot_nodes(world: World) -> SpotNodes {
 
 /// Not one that is booting, is down, or has had its notice.
 fn needs_an_agent(world: World, node: &Node) -> bool {
-    node.is_ready()
-        && node.mark.as_ref().is_none_or(|mark| mark.stale)
-        && !agents::is_new(node, world.clock.now)
+    node.is_ready() && node.live_mark().is_none() && !agents::is_new(node, world.clock.now)
 }

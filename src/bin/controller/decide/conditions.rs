@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use lastcall::clock::whole_seconds;
 
 pub fn number(count: usize) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
@@ -19,8 +20,8 @@ pub fn condition(
         status: if holds { "True" } else { "False" }.into(),
         reason: reason.into(),
         message,
-        // The API keeps whole seconds, and what is read back must equal what was written.
-        last_transition_time: Time(Timestamp::constant(since.as_second(), 0)),
+        // What is read back must equal what was written.
+        last_transition_time: Time(whole_seconds(since)),
         observed_generation: None,
     }
 }

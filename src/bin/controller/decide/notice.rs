@@ -54,7 +54,7 @@ pub(super) fn deletion(
 
 /// The Node's notice, if it has one that still holds.
 pub fn standing<'a>(node: &'a Node, clock: &Clock) -> Option<&'a Mark> {
-    node.mark.as_ref().filter(|mark| !mark.stale && !has_lapsed(node, mark, clock))
+    node.live_mark().filter(|mark| !has_lapsed(node, mark, clock))
 }
 
 fn has_lapsed(node: &Node, mark: &Mark, clock: &Clock) -> bool {

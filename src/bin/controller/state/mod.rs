@@ -4,6 +4,5 @@ pub mod group;
 pub mod ledger;
 pub mod node_pods;
 pub mod pools;
+pub mod stored;
 pub mod term;
-
-pub use lastcall::resources::stored;

@@ -3,7 +3,7 @@
 use anyhow::{Context, anyhow};
 use http::StatusCode;
 use kube::api::ListParams;
-use lastcall::api::ApiError;
+use lastcall::api::{ApiError, is_name};
 use lastcall::fleet::object::Kind;
 
 #[derive(Clone)]
@@ -43,12 +43,10 @@ impl Query {
     }
 }
 
-/// Reads a node's name, also as `kubectl get --output name` prints it. The check is strict because
-/// the name goes into field selectors.
+/// Reads a node's name, also as `kubectl get --output name` prints it.
 pub fn node_name(text: &str) -> anyhow::Result<String> {
     let name = text.strip_prefix("node/").unwrap_or(text);
-    let is_name = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'.');
-    Some(name.to_owned())
-        .filter(|name| (1..=253).contains(&name.len()) && name.bytes().all(is_name))
+    is_name(name)
+        .then(|| name.to_owned())
         .context("expected a node's name: lowercase letters, digits, '-' and '.'")
 }

@@ -56,7 +56,7 @@ async fn examine(cluster: &Cluster, management: &Management) -> anyhow::Result<V
     let agent_pods = cluster.list(&install.agent_pods()).await?;
     let agents = Agents::new(install, &agent_pods);
     // A node that has had its notice is past helping, and its agent may be down already.
-    spot.retain(|node| agents.on(node).is_some() && node.mark.as_ref().is_none_or(|it| it.stale));
+    spot.retain(|node| agents.on(node).is_some() && node.live_mark().is_none());
 
     let judge_machines = async {
         let machines = management.machines(cluster, install).await?;

@@ -6,6 +6,7 @@ use anyhow::{Context, bail, ensure};
 use http::StatusCode;
 use jiff::Timestamp;
 use lastcall::api::ApiError;
+use lastcall::clock::whole_seconds;
 use lastcall::cloud::Cloud;
 use lastcall::fleet::node::Node;
 use lastcall::notice::{DRILL, Notice, TERMINATING, TERMINATION_REQUESTED};
@@ -62,7 +63,7 @@ async fn mark(
     notice: Duration,
     write: Write,
 ) -> anyhow::Result<Option<Timestamp>> {
-    let now = Timestamp::from_second(cluster.now().as_second())?;
+    let now = whole_seconds(cluster.now());
     let deadline = now + notice;
     let cloud = cloud(node).map_or("unknown", Cloud::name).into();
     let message = Notice { cloud, event: DRILL.into(), deadline: Some(deadline), boot: None };

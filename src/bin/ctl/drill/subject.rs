@@ -31,7 +31,7 @@ impl Subject {
         if let Some(refusal) = target.refusal.filter(|it| it.leaves_alone()) {
             bail!("lastcall leaves {name} alone, since {refusal}; choose another node");
         }
-        if let Some(mark) = node.mark.as_ref().filter(|mark| !mark.stale) {
+        if let Some(mark) = node.live_mark() {
             bail!("{name} has a notice already ({}); see `lastcall status`", mark.event);
         }
         let is_leaving = target.machine.is_some_and(|machine| machine.is_leaving());

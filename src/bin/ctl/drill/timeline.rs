@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use lastcall::fleet::node::{Node, Origin};
+use lastcall::fleet::node::{Mark, Node};
 use lastcall::fleet::object::Object;
 use lastcall::fleet::pod::Pod;
 use lastcall::notice::DRILL;
@@ -88,8 +88,7 @@ impl<'a> Timeline<'a> {
         let Some(node) = all.iter().find(|it| it.meta.uid == before.meta.uid) else {
             return vec![format!("{} is gone", before.meta)];
         };
-        self.has_real_notice |=
-            node.mark.as_ref().is_some_and(|it| !it.stale && it.origin != Origin::Drill);
+        self.has_real_notice |= node.live_mark().is_some_and(Mark::is_real);
         let facts = [
             (node.unschedulable && !before.unschedulable, "is cordoned"),
             (self.has_real_notice, "gets a real notice"),

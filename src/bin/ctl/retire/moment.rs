@@ -20,7 +20,7 @@ impl Moment {
             Self::In(duration) => now + duration,
         };
         ensure!(time >= now, "{flag} {time} has passed, since it is {now:.0}; give a later time");
-        Ok(Timestamp::from_second(time.as_second())?)
+        Ok(lastcall::clock::whole_seconds(time))
     }
 }
 

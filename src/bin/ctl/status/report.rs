@@ -68,7 +68,7 @@ impl Report {
             (status.finished_at.is_none(), meta.created, meta.name.clone())
         });
         let retirements = all.into_iter().map(RetirementRow::new).collect();
-        Self { now: Timestamp::from_second(now.as_second()).unwrap_or(now), nodes, retirements }
+        Self { now: lastcall::clock::whole_seconds(now), nodes, retirements }
     }
 
     pub fn has_same_facts(&self, other: &Self) -> bool {
@@ -92,7 +92,7 @@ impl Report {
 
 impl NodeRow {
     fn new(node: Node, agents: &Agents) -> Option<Self> {
-        let mark = node.mark.clone().filter(|mark| !mark.stale);
+        let mark = node.live_mark().cloned();
         Some(Self {
             // A node that is not spot gets a row too, once it has a notice.
             agent: agents.on(&node).or(mark.as_ref().map(|_| Agent::Missing))?,
