@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 use super::users::user_of;
 use super::{add_pod, elected, run};
 use crate::harness::{
-    Cluster, MachineApi, Pool, Process, Spot, agent_pod, annotate, condition, daemon_set,
-    deployment, eventually, in_seconds, lease, named,
+    Cluster, MachineApi, NAMESPACE, Pool, Process, Spot, agent_pod, annotate, condition,
+    daemon_set, deployment, eventually, in_seconds, lease, named, node, pod,
 };
 
 const ADMISSION: &str = "admissionregistration.k8s.io/v1";
@@ -75,6 +75,7 @@ async fn doctor_passes_a_sound_cluster_and_names_each_fault() {
     uncovered_nodes_are_named(patient).await;
     refusals_come_with_their_reasons(patient).await;
     a_weakened_policy_is_noticed(patient).await;
+    a_controller_on_a_spot_node_is_noticed(patient).await;
     a_controller_that_would_not_act_is_noticed(patient, controller).await;
     a_management_cluster_needs_its_own_kubeconfig(patient).await;
     a_check_that_cannot_run_does_not_pass(patient).await;
@@ -169,6 +170,16 @@ async fn a_weakened_policy_is_noticed(patient: &Patient) {
     patient.finds("problem", "policy", "lack the right").await;
     patient.set_args(daemon_set(), &["--kubeconfig=/kubelet.conf"]).await;
     patient.finds("ok", "policy", "kubelet's credentials").await;
+}
+
+async fn a_controller_on_a_spot_node_is_noticed(patient: &Patient) {
+    patient.cluster.create(&node("stable", Cloud::Aws)).await;
+    for host in ["stable", "sound"] {
+        let mut pod = pod(&format!("{NAMESPACE}/controller-{host}"), host);
+        pod["metadata"]["labels"] = json!({"app.kubernetes.io/name": "lastcall", "app.kubernetes.io/component": "controller"});
+        patient.cluster.create(&pod).await;
+    }
+    assert_eq!(patient.finds("warning", "controller", "spot nodes").await, json!(["sound"]));
 }
 
 async fn a_controller_that_would_not_act_is_noticed(patient: &Patient, mut controller: Process) {

@@ -1,13 +1,31 @@
-//! Is a controller running and leading, and has it its rights?
+//! Is a controller running, leading and off the spot nodes, and has it its rights?
 
 use futures::future::try_join_all;
+use lastcall::fleet::node::Node;
+use lastcall::fleet::object::Object;
 
 use super::{Finding, is_allowed};
 use crate::cluster::Cluster;
 use crate::install::Install;
 
-pub async fn check(cluster: &Cluster, install: &Install) -> anyhow::Result<Vec<Finding>> {
-    Ok(judge(install, install.leader(cluster).await?))
+pub async fn check(
+    cluster: &Cluster,
+    install: &Install,
+    spot: &[Node],
+) -> anyhow::Result<Vec<Finding>> {
+    let mut findings = judge(install, install.leader(cluster).await?);
+    findings.extend(judge_placement(&cluster.list(&install.controller_pods()).await?, spot));
+    Ok(findings)
+}
+
+/// The chart's affinity counts only when a pod is scheduled, and a node may be labelled later.
+fn judge_placement(pods: &[Object], spot: &[Node]) -> Option<Finding> {
+    let hosts = |name: &&String| pods.iter().any(|pod| pod.spec["nodeName"] == **name);
+    let exposed = Finding::warning(
+        "A controller, whose token can delete any Machine, runs on these spot nodes:",
+        "Unless that is meant, delete its pod there, and the chart's affinity moves it.",
+    );
+    exposed.about(spot.iter().map(|node| &node.meta.name).filter(hosts))
 }
 
 fn judge(install: &Install, leader: Option<String>) -> Vec<Finding> {

@@ -68,7 +68,7 @@ async fn examine(cluster: &Cluster, management: &Management) -> anyhow::Result<V
     };
     let (policy, controller, rights, machines, pods) = join!(
         policy::check(cluster, install),
-        controller::check(cluster, install),
+        controller::check(cluster, install, &spot),
         controller::check_rights(cluster, install),
         judge_machines,
         judge_pods,

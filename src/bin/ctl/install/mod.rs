@@ -51,6 +51,10 @@ impl Install {
         Query::all(&POD).within(Some(namespace)).labels(SELECTOR)
     }
 
+    pub fn controller_pods(&self) -> Query {
+        Query::all(&POD).within(Some(&self.controller.namespace)).labels(&labels("controller"))
+    }
+
     pub fn is_spot(&self, node: &Node) -> bool {
         let mut labels = self.controller.list("spot-label").filter_map(|it| it.split_once('='));
         labels.any(|(key, value)| node.labels.get(key).is_some_and(|own| own == value))
