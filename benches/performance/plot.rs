@@ -49,7 +49,7 @@ fn series(times: &[Duration], y: usize, colour: &str) -> Option<String> {
         format!(
             r#"<g fill="{colour}" opacity="0.45">{}</g><path d="M{:.0} {}v14" stroke="black"/>"#,
             dots.collect::<String>(),
-            x(median(times)),
+            x(&median(times)),
             y - 7
         )
     })

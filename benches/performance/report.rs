@@ -22,7 +22,7 @@ impl Report {
         };
         print!("{label}: {}", summary(&ours));
         if !floor.is_empty() {
-            let ratio = median(&ours).div_duration_f64(*median(&floor));
+            let ratio = median(&ours).div_duration_f64(median(&floor));
             print!("; bare writes: {}; {ratio:.2} times", summary(&floor));
         }
         println!();
@@ -30,8 +30,8 @@ impl Report {
     }
 }
 
-pub fn median<T: Ord>(values: impl IntoIterator<Item = T>) -> T {
-    let mut sorted = Vec::from_iter(values);
+pub fn median(times: &[Duration]) -> Duration {
+    let mut sorted = times.to_vec();
     sorted.sort();
-    sorted.swap_remove(sorted.len() / 2)
+    sorted[sorted.len() / 2]
 }

@@ -9,7 +9,6 @@ use tokio::time::interval;
 use crate::fleet::{add_node, mark};
 use crate::harness::{Cluster, Mock, Pool, Process, pod};
 use crate::programs::{self, Controllers};
-use crate::report::median;
 use crate::usage::{own_memory, sockets};
 
 const SAMPLES: u64 = 20;
@@ -18,6 +17,8 @@ const NODES: u64 = 2000;
 /// A steady flow. The heap keeps the size of its largest burst, so bursts would hide a leak, or
 /// look like one.
 const NODE_EVERY: Duration = Duration::from_millis(500);
+/// A heap shifts by some pages. One lost allocation for each fault would come to four times this.
+const LEAST_SLACK_KIB: usize = 64;
 
 #[derive(Debug)]
 struct Sample {
@@ -28,20 +29,35 @@ struct Sample {
 
 pub async fn run() {
     let (cluster, pool) = programs::cluster().await;
-    let (agent, [leader, follower]) = tokio::join!(poll(&cluster, &pool), churn(&cluster, &pool));
+    let controllers = Controllers::start(&cluster, &["--keep-retirements=10s"]).await;
+    let (agent, [leader, follower]) =
+        tokio::join!(poll(&cluster, &pool), churn(&cluster, &pool, &controllers));
     let programs = [("agent", agent), ("leader", leader), ("follower", follower)];
     for (program, samples) in &programs {
         println!("Soak of the {program}: {samples:?}");
     }
     for (program, samples) in &programs {
-        // A controller remembers a node for up to six minutes, which is most of the first two fifths.
-        let fifths: Vec<_> = samples.chunks(samples.len() / 5).map(Sample::median).collect();
-        let (middle, last) = (&fifths[2], &fifths[4]);
-        println!("The {program} in the middle: {middle:?}, and at the end: {last:?}");
-        assert!(last.kib * 100 <= middle.kib * 103, "the {program}'s memory still grows");
-        assert!(last.sockets <= middle.sockets + 2, "the {program} leaks sockets");
-        assert_eq!(last.series, middle.series, "the {program} has ever more series");
+        check_level(program, samples);
     }
+}
+
+/// Compares the last fifth with the middle one, since a controller remembers a node for five
+/// minutes. Buffers and connections come and go, but a leak raises even the lowest sample.
+fn check_level(program: &str, samples: &[Sample]) {
+    let fifths: Vec<_> = samples.chunks(samples.len() / 5).collect();
+    let ranges = |figure: fn(&Sample) -> usize| {
+        [fifths[2], fifths[4]].map(|fifth| {
+            let figures = fifth.iter().map(figure);
+            (figures.clone().min().unwrap(), figures.max().unwrap())
+        })
+    };
+    let [(middle, _), (last, _)] = ranges(|it| it.kib);
+    let slack = (middle * 3 / 100).max(LEAST_SLACK_KIB);
+    assert!(last <= middle + slack, "the {program}'s memory grows from {middle} to {last} KiB");
+    let [(_, middle), (last, _)] = ranges(|it| it.sockets);
+    assert!(last <= middle, "the {program}'s sockets grow from {middle} to {last}");
+    let [middle, last] = ranges(|it| it.series);
+    assert_eq!(last, middle, "the {program} has ever more series");
 }
 
 async fn poll(cluster: &Cluster, pool: &Pool) -> Vec<Sample> {
@@ -55,10 +71,12 @@ async fn poll(cluster: &Cluster, pool: &Pool) -> Vec<Sample> {
         json!({"kind": "garbled", "times": 10}),
         json!({"kind": "endless", "times": 1}),
     ];
-    let (mut samples, mut rounds) = (Vec::new(), 0);
+    let (mut samples, mut rounds, mut planned) = (Vec::new(), 0, 0);
     for sample in 1..=SAMPLES {
         while mock.requests("instance-action").await < POLLS * sample / SAMPLES {
-            mock.fail(faults[rounds % faults.len()].clone()).await;
+            let fault = &faults[rounds % faults.len()];
+            planned += fault["times"].as_u64().unwrap();
+            mock.fail(fault.clone()).await;
             mock.clear("tokens").await;
             mock.asked("instance-action", 30).await;
             rounds += 1;
@@ -69,18 +87,18 @@ async fn poll(cluster: &Cluster, pool: &Pool) -> Vec<Sample> {
         samples.push(Sample::of(&agent).await);
     }
 
-    let errors = agent.metric("lastcall_agent_metadata_errors_total").await.unwrap() as usize;
+    let errors = agent.metric("lastcall_agent_metadata_errors_total").await.unwrap() as u64;
     let tokens = mock.requests("token").await as usize;
     println!("The agent met {errors} faults, and asked for {tokens} tokens");
-    assert!(errors >= rounds && tokens >= rounds, "the faults did not strike");
+    assert!(errors * 10 >= planned * 9, "only {errors} of {planned} faults struck");
+    assert!(tokens >= rounds, "not every revoked token was renewed");
     assert!(!cluster.is_deleted(&spot.machine).await, "a fault was taken for a notice");
     mock.raise(json!({})).await;
     cluster.finish_deleting(&spot).await;
     samples
 }
 
-async fn churn(cluster: &Cluster, pool: &Pool) -> [Vec<Sample>; 2] {
-    let controllers = Controllers::start(cluster, &["--keep-retirements=10s"]).await;
+async fn churn(cluster: &Cluster, pool: &Pool, controllers: &Controllers) -> [Vec<Sample>; 2] {
     let (mut leader, mut follower, mut turns) = (Vec::new(), Vec::new(), interval(NODE_EVERY));
     for number in 1..=NODES {
         turns.tick().await;
@@ -104,13 +122,5 @@ impl Sample {
         let (_, metrics) = program.get("/metrics").await;
         let series = metrics.lines().filter(|line| !line.starts_with('#')).count();
         Self { kib: (own_memory(program) * 1024.0) as usize, sockets, series }
-    }
-
-    fn median(samples: &[Self]) -> Self {
-        Self {
-            kib: median(samples.iter().map(|it| it.kib)),
-            sockets: median(samples.iter().map(|it| it.sockets)),
-            series: median(samples.iter().map(|it| it.series)),
-        }
     }
 }
