@@ -23,7 +23,7 @@ fn judge_placement(pods: &[Object], spot: &[Node]) -> Option<Finding> {
     let hosts = |name: &&String| pods.iter().any(|pod| pod.spec["nodeName"] == **name);
     let exposed = Finding::warning(
         "A controller, whose token can delete any Machine, runs on these spot nodes:",
-        "Unless that is meant, delete its pod there, and the chart's affinity moves it.",
+        "Unless that is meant, see to the chart's spotLabels and controller.affinity, and delete its pod.",
     );
     exposed.about(spot.iter().map(|node| &node.meta.name).filter(hosts))
 }

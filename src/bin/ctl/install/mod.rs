@@ -52,7 +52,10 @@ impl Install {
     }
 
     pub fn controller_pods(&self) -> Query {
-        Query::all(&POD).within(Some(&self.controller.namespace)).labels(&labels("controller"))
+        Query::all(&POD)
+            .within(Some(&self.controller.namespace))
+            .labels(&labels("controller"))
+            .fields("status.phase=Running")
     }
 
     pub fn is_spot(&self, node: &Node) -> bool {
