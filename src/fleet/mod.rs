@@ -152,7 +152,7 @@ impl Fleet {
         present.into_iter().chain(self.gone_nodes()).find(|node| machine.backs(node))
     }
 
-    /// Returns false if only a version has changed, as it does with each heartbeat of each kubelet.
+    /// Returns false if only an unmarked Node's version has changed, as with each kubelet's heartbeat.
     pub fn apply_node(&mut self, change: Change<Node>, now: Timestamp) -> bool {
         match change {
             Change::Put(node) => self.put_node(node, now),
@@ -170,7 +170,8 @@ impl Fleet {
             Some(old) if old.meta.uid == node.meta.uid => {
                 keep_times(&mut node, old);
                 Arc::make_mut(old).meta.version.clone_from(&node.meta.version);
-                if **old == node {
+                // A cordon that has lost to a heartbeat must go again as soon as it can.
+                if **old == node && node.mark.is_none() {
                     return false;
                 }
             }
@@ -292,7 +293,7 @@ mod tests {
         assert_eq!(report(1, "False"), (true, 0));
         assert_eq!(report(2, "False"), (false, 0));
         assert_eq!(report(3, "True"), (true, 1));
-        assert_eq!(report(4, "True"), (false, 1));
+        assert_eq!(report(4, "True"), (true, 1));
         assert_eq!(report(5, "False"), (true, 0));
     }
 }

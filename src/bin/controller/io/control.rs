@@ -149,6 +149,7 @@ impl<'a> Replica<'a> {
         if std::mem::replace(&mut self.leads, leads) != leads {
             tracing::info!("{}", if leads { "now leading" } else { "no longer leading" });
             self.connection.metrics.set_leading(leads);
+            self.keep_house();
         }
     }
 

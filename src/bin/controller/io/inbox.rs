@@ -69,3 +69,25 @@ impl<State: 'static> Mailer<State> {
         source.watch(tell).await;
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn every_update_is_applied_and_news_anywhere_among_them_wakes_the_owner() {
+        for (batch, wakes) in [([true, false], true), ([false, true], true), ([false; 2], false)] {
+            let (mut inbox, mut applied) = (Inbox::<u8>::new(), 0);
+            for is_news in batch {
+                inbox.mailer.send_if_news(move |applied| {
+                    *applied += 1;
+                    is_news
+                });
+            }
+            assert_eq!(inbox.deliver(&mut applied).now_or_never().is_some(), wakes, "{batch:?}");
+            assert_eq!(applied, 2);
+        }
+    }
+}
