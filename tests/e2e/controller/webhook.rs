@@ -17,6 +17,7 @@ use rustls::crypto::CryptoProvider;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::harness::{Cluster, MachineApi, Process, eventually, workload};
@@ -27,6 +28,8 @@ const HANG: u16 = 0;
 struct Receiver {
     address: SocketAddr,
     requests: Arc<Mutex<Vec<Request<Value>>>>,
+    /// The sender has given up on a request that hung.
+    hang_ended: CancellationToken,
     _server: AbortOnDropHandle<()>,
 }
 
@@ -35,15 +38,17 @@ impl Receiver {
     async fn start(answers: &'static [u16], tls: Option<ServerConfig>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let (address, requests) = (listener.local_addr().unwrap(), Arc::new(Mutex::new(vec![])));
-        let log = requests.clone();
+        let hang_ended = CancellationToken::new();
+        let (log, ended) = (requests.clone(), hang_ended.clone());
         let service = service_fn(move |request: Request<Incoming>| {
-            let log = log.clone();
+            let (log, ended) = (log.clone(), ended.clone());
             async move {
                 let (head, body) = request.into_parts();
                 let body = serde_json::from_slice(&body.collect().await.unwrap().to_bytes());
                 log.lock().unwrap().push(Request::from_parts(head, body.unwrap()));
                 let answer = answers[log.lock().unwrap().len().min(answers.len()) - 1];
                 if answer == HANG {
+                    let _until_dropped = ended.drop_guard();
                     pending::<()>().await;
                 }
                 Ok::<_, Infallible>(Response::builder().status(answer).body(String::new()).unwrap())
@@ -61,7 +66,7 @@ impl Receiver {
                 }
             }
         });
-        Self { address, requests, _server: AbortOnDropHandle::new(server) }
+        Self { address, requests, hang_ended, _server: AbortOnDropHandle::new(server) }
     }
 
     async fn received(&self, count: usize) -> Vec<Request<Value>> {
@@ -96,10 +101,11 @@ async fn a_receiver_that_hangs_and_fails_delays_nothing_and_hears_each_thing_onc
     let pod = cluster.create(&workload(&spot, "web", 600)).await;
     let deadline = cluster.mark(&spot.node, 120).await;
     cluster.deleted(&spot.machine).await;
-    assert_eq!(receiver.received(1).await.len(), 1, "the deletion waited for a hanging webhook");
+    assert!(!receiver.hang_ended.is_cancelled(), "the deletion waited for a hanging webhook");
     cluster.finish_stopping(&pod).await;
 
     eventually("both deliveries", async || count(&replicas, "delivered").await == 2.0).await;
+    assert!(receiver.hang_ended.is_cancelled());
     let requests = receiver.received(4).await;
     let kinds: Vec<_> = requests.iter().map(|it| it.body()["type"].as_str().unwrap()).collect();
     assert_eq!(
