@@ -109,7 +109,7 @@ controller:
   podAnnotations: {}
   # No memory limit: its caches grow with the cluster, and a killed controller deletes nothing.
   resources:
-    requests: {cpu: 10m, memory: 64Mi}
+    requests: {cpu: 10m, memory: 96Mi}
   # So that it is scheduled even when a wave of preemptions has filled the stable nodes.
   priorityClassName: system-cluster-critical
   # Must hold as well as the affinity.
