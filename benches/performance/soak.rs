@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use lastcall::cloud::Cloud;
 use serde_json::json;
-use tokio::time::interval;
+use tokio::time::{MissedTickBehavior, interval};
 
 use crate::fleet::{add_node, mark};
 use crate::harness::{Cluster, Mock, Pool, Process, pod};
@@ -100,6 +100,8 @@ async fn poll(cluster: &Cluster, pool: &Pool) -> Vec<Sample> {
 
 async fn churn(cluster: &Cluster, pool: &Pool, controllers: &Controllers) -> [Vec<Sample>; 2] {
     let (mut leader, mut follower, mut turns) = (Vec::new(), Vec::new(), interval(NODE_EVERY));
+    // Catching up would raise the number of nodes that a controller remembers.
+    turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for number in 1..=NODES {
         turns.tick().await;
         let node = format!("n{number}");
