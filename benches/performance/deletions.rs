@@ -9,10 +9,25 @@ use kube::api::{
 };
 use serde_json::Value;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::fleet::REST;
 use crate::harness::Cluster;
+
+/// After a rest, from the start of `writes` until `count` objects of this one's kind are going.
+pub async fn time(
+    cluster: &Cluster,
+    like: &Value,
+    count: usize,
+    writes: impl Future<Output = ()>,
+) -> Duration {
+    let deletions = Deletions::watch(cluster, like).await;
+    sleep(REST).await;
+    let began = Instant::now();
+    writes.await;
+    deletions.last_of(count).await - began
+}
 
 pub struct Deletions {
     seen: watch::Receiver<HashMap<String, Instant>>,

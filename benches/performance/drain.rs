@@ -1,12 +1,9 @@
 //! A whole fleet of busy nodes is marked at once. The time runs until the last pod's eviction.
 
-use std::time::Instant;
-
 use serde_json::Value;
-use tokio::time::sleep;
 
-use crate::deletions::Deletions;
-use crate::fleet::{REST, add_nodes, all_are_done, each, mark};
+use crate::deletions;
+use crate::fleet::{add_nodes, all_are_done, each, mark_all};
 use crate::floor::Floor;
 use crate::harness::{Cluster, Spot, name, pod};
 use crate::programs::{self, Controllers};
@@ -23,20 +20,13 @@ pub async fn measure(report: &mut Report) {
     for _ in 0..ROUNDS {
         let (cluster, _, pods) = busy_cluster().await;
         let client = Floor::connect(&cluster, EVICTIONS_AT_ONCE).await;
-        let evictions = Deletions::watch(&cluster, &pods[0]).await;
-        sleep(REST).await;
-        let began = Instant::now();
-        client.evict(&pods).await;
-        floor.push(evictions.last_of(pods.len()).await - began);
+        floor.push(deletions::time(&cluster, &pods[0], pods.len(), client.evict(&pods)).await);
         drop(cluster);
 
         let (cluster, spots, pods) = busy_cluster().await;
         let controllers = Controllers::start(&cluster, &[]).await;
-        let evictions = Deletions::watch(&cluster, &pods[0]).await;
-        sleep(REST).await;
-        let began = Instant::now();
-        each(&spots, async |spot| mark(&cluster, spot).await).await;
-        ours.push(evictions.last_of(pods.len()).await - began);
+        let marks = mark_all(&cluster, &spots);
+        ours.push(deletions::time(&cluster, &pods[0], pods.len(), marks).await);
 
         // The records and Events come last, and take memory too.
         each(&pods, async |pod| drop(cluster.finish_stopping(pod).await)).await;

@@ -50,6 +50,10 @@ pub async fn mark(agent: &Api, spot: &Spot) {
     agent.patch_status(&spot.node, json!({"conditions": [condition]})).await;
 }
 
+pub async fn mark_all(cluster: &Cluster, spots: &[Spot]) {
+    each(spots, async |spot| mark(cluster, spot).await).await;
+}
+
 pub async fn all_are_done(cluster: &Cluster, count: usize) {
     eventually("every Retirement to be done", async || {
         // The list is costly, and would hold up the work that it waits for.

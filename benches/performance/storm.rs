@@ -1,13 +1,10 @@
 //! A tenth of the fleet is marked at once. The time runs until the last Machine's deletion.
 
-use std::time::{Duration, Instant};
-
 use http::Method;
 use serde_json::Value;
-use tokio::time::sleep;
 
-use crate::deletions::Deletions;
-use crate::fleet::{AT_ONCE, REST, add_nodes, all_are_done, each, mark};
+use crate::deletions;
+use crate::fleet::{AT_ONCE, add_nodes, all_are_done, each, mark_all};
 use crate::floor::Floor;
 use crate::harness::{Cluster, Spot};
 use crate::programs::{self, Controllers};
@@ -25,13 +22,14 @@ pub async fn measure(report: &mut Report) {
         for _ in 0..ROUNDS {
             let spots = add_nodes(&cluster, &pool, doomed.clone()).await;
             let client = Floor::connect(&cluster, AT_ONCE).await;
-            floor.push(time(&cluster, &spots, client.preempt(&cluster, &spots)).await);
+            let writes = client.preempt(&cluster, &spots);
+            floor.push(deletions::time(&cluster, &spots[0].machine, spots.len(), writes).await);
             clear_away(&cluster, &spots).await;
 
             let spots = add_nodes(&cluster, &pool, doomed.clone()).await;
             let controllers = Controllers::start(&cluster, &[]).await;
-            let marks = async { drop(each(&spots, async |spot| mark(&cluster, spot).await).await) };
-            ours.push(time(&cluster, &spots, marks).await);
+            let marks = mark_all(&cluster, &spots);
+            ours.push(deletions::time(&cluster, &spots[0].machine, spots.len(), marks).await);
             all_are_done(&cluster, spots.len()).await;
             peak = peak.max(controllers.peak_memory());
             controllers.stop().await;
@@ -40,14 +38,6 @@ pub async fn measure(report: &mut Report) {
         report.add(format!("{} of {size} nodes deleted", doomed.end), ours, floor);
         println!("Peak memory of the controller at {size} nodes: {peak:.1} MiB");
     }
-}
-
-async fn time(cluster: &Cluster, spots: &[Spot], writes: impl Future<Output = ()>) -> Duration {
-    let deletions = Deletions::watch(cluster, &spots[0].machine).await;
-    sleep(REST).await;
-    let began = Instant::now();
-    writes.await;
-    deletions.last_of(spots.len()).await - began
 }
 
 async fn clear_away(cluster: &Cluster, spots: &[Spot]) {
