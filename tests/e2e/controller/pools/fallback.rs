@@ -151,6 +151,19 @@ async fn a_lender_that_could_not_fill_every_replica_keeps_its_own_machine() {
     on_demand.reaches(2).await;
     cluster.retirement(&on_demand.node(2), "Done", "is gone").await;
     assert!(cluster.retirements_of(&on_demand.node(1)).await.is_empty());
-    on_demand.state().is_stalled = false;
+
+    // The late Machine's Node joins, and for a while the Machine does not name it.
+    on_demand.state().is_behind = true;
+    let mut late = on_demand.next_spot();
+    let status = late.machine.as_object_mut().unwrap().remove("status").unwrap();
+    let late = cluster.add(late).await;
+    // Another Machine's end shows that the controller has seen that.
+    let witness = Group::start(&cluster, MachineApi::ClusterApi, "stalled-witness", 1).await;
+    cluster.mark(&witness.node(1), 120).await;
+    cluster.retirement(&witness.node(1), "Done", "").await;
+    assert!(cluster.retirements_of(&on_demand.node(1)).await.is_empty());
+
+    cluster.patch_status(&late.machine, status).await;
+    on_demand.state().is_behind = false;
     assert_eq!(on_demand.settles_at(1).await, [1]);
 }

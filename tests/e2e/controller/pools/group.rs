@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::stand_in::{StandIn, State};
-use crate::harness::{Cluster, MachineApi, custom, eventually, is_stopping, name, named};
+use crate::harness::{Cluster, MachineApi, Spot, custom, eventually, is_stopping, name, named};
 
 pub const LEDGER: &str = "lastcall.dev/replicas";
 
@@ -83,6 +83,13 @@ impl Group {
 
     pub fn node(&self, number: usize) -> Value {
         named("v1", "Node", name(&self.machine(number)))
+    }
+
+    /// Its next Machine and that one's Node, for the test to create.
+    pub fn next_spot(&self) -> Spot {
+        let mut state = self.state();
+        state.created += 1;
+        self.stand_in.spot(name(&self.machine(state.created)))
     }
 
     /// The numbers of the Machines that are not being deleted.

@@ -117,7 +117,7 @@ impl StandIn {
         }
     }
 
-    fn spot(&self, node: &str) -> Spot {
+    pub fn spot(&self, node: &str) -> Spot {
         let mut spot = Pool { api: self.api, owner: self.set.clone() }.spot(node, Cloud::Aws);
         spot.machine["metadata"]["name"] = node.into();
         spot.machine["metadata"]["labels"]["pool"] = name(&self.set).into();

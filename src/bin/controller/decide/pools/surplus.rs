@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use lastcall::fleet::machine::Machine;
-use lastcall::fleet::target::Target;
+use lastcall::fleet::target::{Refusal, Target};
 use lastcall::resources::Reason;
 
 use super::crew::Crew;
@@ -64,8 +64,9 @@ fn choose<'a>(
         .into_iter()
         .filter(|machine| shrink::obstacle(world, crew, machine, Reason::Surplus).is_none())
         .map(|machine| Target::of_machine(world.fleet, machine))
-        .filter(|target| target.refusal.is_none() && !is_taken(target))
+        .filter(|target| (target.refusal.is_none() || is_joining(target)) && !is_taken(target))
         .take(count)
+        .filter(|target| !is_joining(target))
         .collect();
 
     let wish = |target: Target| Wish {
@@ -77,4 +78,11 @@ fn choose<'a>(
         shrink: true,
     };
     nominees.extend(chosen.into_iter().map(|target| (target, wish(target))));
+}
+
+/// Its Node is there, but the Machine does not name it yet. It is waited for, or an older machine
+/// that is at work would go in its place.
+fn is_joining(target: &Target) -> bool {
+    target.refusal == Some(Refusal::Mismatch)
+        && target.machine.is_some_and(|machine| machine.facts.node_name.is_none())
 }
