@@ -9,13 +9,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, ensure};
 use lastcall::{api, kubeconfig};
-use rcgen::KeyPair;
 use serde_json::json;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
 
 use super::daemon::Daemon;
-use super::pki::Authority;
+use super::pki::{Authority, new_key};
 use super::tools::Tool;
 
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -127,14 +126,14 @@ fn reserve_port() -> std::io::Result<TcpSocket> {
 fn write_configuration(folder: &Path) -> anyhow::Result<()> {
     let write = |name: &str, text: &str| fs::write(folder.join(name), text);
 
-    let ca_key = KeyPair::generate()?;
+    let ca_key = new_key()?;
     write("ca.key", &ca_key.serialize_pem())?;
     write("ca.crt", &Authority::params().self_signed(&ca_key)?.pem())?;
     let authority = Authority::open(folder)?;
     let hosts = ["127.0.0.1", "localhost", KUBERNETES_SERVICE];
     write("apiserver.pem", &authority.issue("kube-apiserver", "servers", &hosts)?)?;
 
-    let token_key = KeyPair::generate()?;
+    let token_key = new_key()?;
     write("tokens.key", &token_key.serialize_pem())?;
     write("tokens.pub", &token_key.public_key_pem())?;
     write("audit-policy.yaml", include_str!("audit-policy.yaml"))?;

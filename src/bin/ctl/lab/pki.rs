@@ -5,6 +5,11 @@ use std::path::Path;
 
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, Issuer, KeyPair};
 
+/// rcgen's default, P-384, takes several times the CPU of the keys that real clusters have.
+pub fn new_key() -> Result<KeyPair, rcgen::Error> {
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)
+}
+
 pub struct Authority(Issuer<'static, KeyPair>);
 
 impl Authority {
@@ -27,7 +32,7 @@ impl Authority {
         let mut params = CertificateParams::new(hosts)?;
         params.distinguished_name.push(DnType::CommonName, user);
         params.distinguished_name.push(DnType::OrganizationName, group);
-        let key = KeyPair::generate()?;
+        let key = new_key()?;
         Ok(params.signed_by(&key, &self.0)?.pem() + &key.serialize_pem())
     }
 }
