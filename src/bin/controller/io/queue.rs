@@ -1,6 +1,7 @@
 //! Works through the latest plan: the most urgent step first, a bounded number at once, none twice.
 
 use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -33,8 +34,10 @@ pub struct Queue {
     history: HashMap<u64, History>,
     /// When the plan is out of date.
     alarm: Instant,
-    /// However fast the changes come, no plan is made before this.
-    rest_until: Instant,
+    /// When the making of the latest plan began and ended.
+    planned: Range<Instant>,
+    /// Every place is taken, and pods wait for one.
+    is_behind: bool,
 }
 
 struct Waiting {
@@ -60,7 +63,8 @@ impl Queue {
             running_per_node: HashMap::new(),
             history: HashMap::new(),
             alarm: Instant::now(),
-            rest_until: Instant::now(),
+            planned: Instant::now()..Instant::now(),
+            is_behind: false,
         }
     }
 
@@ -69,8 +73,10 @@ impl Queue {
         self.alarm = self.alarm.min(Instant::now());
     }
 
+    /// However fast the changes come, there is a rest between two plans.
     pub fn next_plan_at(&self) -> Instant {
-        self.alarm.max(self.rest_until)
+        let Range { start, end } = self.planned;
+        self.alarm.max(end + rest_after(end - start, self.is_behind))
     }
 
     /// Replaces the steps that have not begun, if a new plan is due.
@@ -106,7 +112,7 @@ impl Queue {
             (step.action.priority(), *is_retry, step.deadline.unwrap_or(Timestamp::MAX))
         });
         self.waiting = waiting.into();
-        self.rest_until = Instant::now() + rest_after(began.elapsed());
+        self.planned = began..Instant::now();
     }
 
     /// Begins as many steps as there is room for, telling `sending` of each.
@@ -132,6 +138,9 @@ impl Queue {
                 (next, result)
             });
         }
+        let pods_wait =
+            self.waiting.front().is_some_and(|first| matches!(first.step.action, Action::Stop(_)));
+        self.is_behind = pods_wait && self.running.len() >= most_at_once;
     }
 
     fn take_next(&mut self) -> Option<Waiting> {
@@ -200,9 +209,11 @@ impl Queue {
     }
 }
 
-/// Planning takes a twentieth of the time, or up to a fifth where that rest would be felt.
-fn rest_after(planning: Duration) -> Duration {
-    (planning * 19).min(Duration::from_millis(25)).max(planning * 4)
+/// Planning takes a twentieth of the time, or up to a fifth where that rest would be felt. A queue
+/// that is behind could not begin a new step at once anyway.
+fn rest_after(planning: Duration, is_behind: bool) -> Duration {
+    let felt_after = Duration::from_millis(if is_behind { 200 } else { 25 });
+    (planning * 19).min(felt_after).max(planning * 4)
 }
 
 fn backoff(error: &ApiError, failures: u32, deadline: Option<Timestamp>) -> Duration {
@@ -216,5 +227,19 @@ fn backoff(error: &ApiError, failures: u32, deadline: Option<Timestamp>) -> Dura
             own.max(*asked).min(LONGEST_RETRY_AFTER)
         }
         _ => own,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_queue_that_is_behind_rests_longer_only_after_a_costly_plan() {
+        for (planning, rests) in [(1, [19, 19]), (5, [25, 95]), (20, [80, 200]), (100, [400, 400])]
+        {
+            let rest = |is_behind| rest_after(Duration::from_millis(planning), is_behind);
+            assert_eq!([false, true].map(rest), rests.map(Duration::from_millis));
+        }
     }
 }
