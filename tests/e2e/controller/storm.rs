@@ -14,28 +14,32 @@ use crate::harness::{
 const PODS_PER_NODE: usize = 20;
 const STUCK: &str = "stuck";
 
-async fn populate(cluster: &Cluster, spot: Spot) -> Spot {
+async fn populate(cluster: &Cluster, spot: Spot, pods: usize) -> Spot {
     let spot = cluster.add(spot).await;
-    for index in 0..PODS_PER_NODE {
+    for index in 0..pods {
         cluster.try_create(&workload(&spot, &format!("p{index}"), 30)).await.unwrap();
     }
     spot
 }
 
+fn hang_if_stuck(request: &str) -> Option<Fault> {
+    let is_stuck = request.ends_with(&format!("{STUCK}/eviction"));
+    is_stuck.then_some(Fault::Delay(Duration::from_hours(1)))
+}
+
 async fn storm(nodes: usize) {
     let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
     let names = (0..nodes).map(|index| format!("n{index}"));
-    let spots = stream::iter(names).map(|name| populate(&cluster, pool.spot(&name, Cloud::Aws)));
+    let spots = stream::iter(names)
+        .map(|name| populate(&cluster, pool.spot(&name, Cloud::Aws), PODS_PER_NODE));
     let spots: Vec<_> = spots.buffered(16).collect().await;
-    let stuck = populate(&cluster, pool.spot(STUCK, Cloud::Aws)).await;
+    let stuck = populate(&cluster, pool.spot(STUCK, Cloud::Aws), PODS_PER_NODE).await;
 
     let mut random = fastrand::Rng::with_seed(20);
-    let proxy = Proxy::start(&cluster, move |request| match request {
-        _ if request.ends_with(&format!("{STUCK}/eviction")) => {
-            Fault::Delay(Duration::from_hours(1))
-        }
-        _ if random.usize(..10) == 0 => Fault::Throttle,
-        _ => Fault::None,
+    let proxy = Proxy::start(&cluster, move |request| match hang_if_stuck(request) {
+        Some(hang) => hang,
+        None if random.usize(..10) == 0 => Fault::Throttle,
+        None => Fault::None,
     })
     .await;
     let controller = Process::start(&mut controller(&proxy.kubeconfig));
@@ -98,6 +102,25 @@ async fn storm(nodes: usize) {
         }
     }
     cluster.retirement(&spots[nodes - 1].node, "Draining", "20 pods to stop").await;
+}
+
+#[tokio::test]
+async fn a_node_whose_evictions_hang_keeps_no_other_machine_on_its_hook() {
+    const STUCK_PODS: usize = 110;
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let other = populate(&cluster, pool.spot("other", Cloud::Aws), 1).await;
+    let stuck = populate(&cluster, pool.spot(STUCK, Cloud::Aws), STUCK_PODS).await;
+    let proxy =
+        Proxy::start(&cluster, |request| hang_if_stuck(request).unwrap_or(Fault::None)).await;
+    let _controller = Process::start(&mut controller(&proxy.kubeconfig));
+    let tried = || proxy.passages().iter().filter(|it| it.fault != Fault::None).count();
+
+    cluster.mark(&stuck.node, 600).await;
+    eventually("an eviction to hang", async || tried() > 0).await;
+    cluster.mark(&other.node, 600).await;
+    cluster.deleted(&other.machine).await;
+    cluster.unhooked(&other.machine).await;
+    assert!(tried() < STUCK_PODS, "the hook waited for a first try of every stuck pod");
 }
 
 #[tokio::test]
