@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use futures::TryStreamExt;
+use http::Request;
 use kube::api::{
     Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta, WatchEvent,
 };
@@ -23,10 +24,17 @@ pub async fn time(
     writes: impl Future<Output = ()>,
 ) -> Duration {
     let deletions = Deletions::watch(cluster, like).await;
+    collect_garbage(cluster).await;
     sleep(REST).await;
     let began = Instant::now();
     writes.await;
     deletions.last_of(count).await - began
+}
+
+/// With 5,000 nodes the API server's collection takes as long as a storm, and falls into any round.
+async fn collect_garbage(cluster: &Cluster) {
+    let request = Request::get("/debug/pprof/heap?gc=1").body(Vec::new()).unwrap();
+    lastcall::api::send(&cluster.client, request, Duration::from_mins(1)).await.unwrap();
 }
 
 pub struct Deletions {
