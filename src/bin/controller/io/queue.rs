@@ -210,7 +210,7 @@ impl Queue {
 }
 
 /// Planning takes a twentieth of the time, or up to a fifth where that rest would be felt. A queue
-/// that is behind could not begin a new step at once anyway.
+/// that is behind needs the CPU for its calls, and a new step may wait for that a little longer.
 fn rest_after(planning: Duration, is_behind: bool) -> Duration {
     let felt_after = Duration::from_millis(if is_behind { 200 } else { 25 });
     (planning * 19).min(felt_after).max(planning * 4)

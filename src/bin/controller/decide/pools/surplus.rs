@@ -80,9 +80,8 @@ fn choose<'a>(
     nominees.extend(chosen.into_iter().map(|target| (target, wish(target))));
 }
 
-/// Its Node is there, but the Machine does not name it yet. It is waited for, or an older machine
-/// that is at work would go in its place.
+/// While a Node joins, it and its Machine match only in part. Such a Machine is waited for, or an
+/// older one that is at work would go in its place.
 fn is_joining(target: &Target) -> bool {
     target.refusal == Some(Refusal::Mismatch)
-        && target.machine.is_some_and(|machine| machine.facts.node_name.is_none())
 }
