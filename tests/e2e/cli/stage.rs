@@ -53,3 +53,9 @@ impl Deref for Stage {
         &self.cluster
     }
 }
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        self.cast.controller.explain_a_panic();
+    }
+}

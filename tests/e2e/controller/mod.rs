@@ -7,6 +7,7 @@ mod health;
 mod manual;
 mod policy;
 mod pools;
+mod races;
 mod refusals;
 mod replicas;
 mod stage;

@@ -57,10 +57,6 @@ impl Deref for Stage {
 
 impl Drop for Stage {
     fn drop(&mut self) {
-        if std::thread::panicking() {
-            let output = self.controller.output();
-            let warnings = output.lines().filter(|line| line.contains("cannot"));
-            eprintln!("--- the controller's failures\n{}", warnings.collect::<Vec<_>>().join("\n"));
-        }
+        self.controller.explain_a_panic();
     }
 }

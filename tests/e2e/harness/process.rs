@@ -75,6 +75,15 @@ impl Process {
         metrics.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
+    /// For a controller that tests share, and that a failing test therefore does not drop.
+    pub fn explain_a_panic(&self) {
+        if std::thread::panicking() {
+            let output = self.output();
+            let warnings = output.lines().filter(|line| line.contains("cannot"));
+            eprintln!("--- the controller's failures\n{}", warnings.collect::<Vec<_>>().join("\n"));
+        }
+    }
+
     pub fn id(&self) -> Pid {
         Pid::from_child(&self.child)
     }

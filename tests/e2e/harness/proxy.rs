@@ -31,7 +31,7 @@ pub enum Fault {
 
 #[derive(Clone, Debug)]
 pub struct Passage {
-    /// As `METHOD /path`.
+    /// As `METHOD /path`, or `GET /path?watch`.
     pub request: String,
     pub at: Instant,
     pub fault: Fault,
@@ -47,7 +47,6 @@ impl Proxy {
     /// Passes requests on with the controller's credentials, after asking `choose` about each.
     pub async fn start(
         cluster: &Cluster,
-
         choose: impl FnMut(&str) -> Fault + Send + 'static,
     ) -> Self {
         let client = Api::connect(&cluster.controller_kubeconfig().await).await.client;
@@ -61,7 +60,9 @@ impl Proxy {
         let (passages, choose) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(choose)));
         let log = passages.clone();
         let service = service_fn(move |incoming: Request<Incoming>| {
-            let request = format!("{} {}", incoming.method(), incoming.uri().path());
+            let is_watch = incoming.uri().query().is_some_and(|it| it.contains("watch=true"));
+            let suffix = if is_watch { "?watch" } else { "" };
+            let request = format!("{} {}{suffix}", incoming.method(), incoming.uri().path());
             let fault = choose.lock().unwrap()(&request);
             log.lock().unwrap().push(Passage { request, at: Instant::now(), fault });
             pass_on(client.clone(), incoming, fault)

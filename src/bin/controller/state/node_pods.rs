@@ -83,8 +83,12 @@ impl NodePods {
         Some(stop)
     }
 
-    pub fn refused(&mut self, pod: &str) {
-        self.unconfirmed.remove(pod);
+    /// An eviction may be refused after the deletion that takes its place has been sent.
+    pub fn refused(&mut self, stop: &Stop) {
+        let pod = &stop.pod.meta.uid;
+        if self.unconfirmed.get(pod).is_some_and(|latest| latest.how == stop.how) {
+            self.unconfirmed.remove(pod);
+        }
     }
 
     pub fn block(&mut self, pod: &str) {

@@ -128,7 +128,7 @@ impl Term {
         };
         // A pod that is not found may have gone on an earlier try, whose answer was lost.
         if matches!(error, ApiError::Refused { .. }) && !error.is(StatusCode::NOT_FOUND) {
-            pods.refused(pod);
+            pods.refused(stop);
         }
         if !error.is_throttling() {
             pods.block(pod);

@@ -1,0 +1,60 @@
+//! Answers that come late or out of order must not falsify the record.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use lastcall::cloud::Cloud;
+use serde_json::json;
+
+use crate::harness::{
+    Cluster, Fault, MachineApi, Process, Proxy, controller, eventually, workload,
+};
+
+#[tokio::test]
+async fn a_pods_deletion_is_recorded_though_the_refusal_of_its_eviction_comes_after_it() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let spot = cluster.add(pool.spot("late", Cloud::Aws)).await;
+    let pod = cluster.create(&workload(&spot, "protected", 600)).await;
+    cluster.protect(&pod).await;
+    // The deletion is due within 3 s of the notice. The second eviction is refused while it travels.
+    let (slow, mut evictions) = (Fault::Delay(Duration::from_secs(3)), 0);
+    let proxy = Proxy::start(&cluster, move |request| {
+        evictions += usize::from(request.ends_with("/eviction"));
+        let is_slow = (request.ends_with("/eviction") && evictions > 1)
+            || request.starts_with("DELETE /api/v1/namespaces/default/pods/");
+        if is_slow { slow } else { Fault::None }
+    })
+    .await;
+    let controller = Process::start(&mut controller(&proxy.kubeconfig));
+    controller.ready().await;
+
+    cluster.mark(&spot.node, 12).await;
+    cluster.finish_stopping(&pod).await;
+    let pods = &cluster.retirement(&spot.node, "Done", "").await["status"]["pods"];
+    assert_eq!(pods["stopped"][0]["outcome"], "Deleted", "{pods}");
+    assert!(cluster.event(&pod, "NodeRetiring").await.contains("could not be evicted in time"));
+}
+
+#[tokio::test]
+async fn a_node_is_not_done_for_lack_of_a_machine_while_machines_cannot_be_watched() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let is_blind = Arc::new(AtomicBool::new(true));
+    let switch = is_blind.clone();
+    let proxy = Proxy::start(&cluster, move |request| {
+        let is_refused = request.ends_with("/machines?watch") && switch.load(Relaxed);
+        if is_refused { Fault::Throttle } else { Fault::None }
+    })
+    .await;
+    let _controller = Process::start(&mut controller(&proxy.kubeconfig));
+    let has_failed = async || proxy.passages().iter().any(|it| it.fault == Fault::Throttle);
+    eventually("the watch to be refused", has_failed).await;
+
+    let spot = cluster.add(pool.spot("unseen", Cloud::Aws)).await;
+    cluster.mark(&spot.node, 120).await;
+    cluster.retirement(&spot.node, "Draining", "whether it has a Machine").await;
+    is_blind.store(false, Relaxed);
+    cluster.deleted(&spot.machine).await;
+    cluster.retirement(&spot.node, "Done", "the machine API to remove the Machine").await;
+}
