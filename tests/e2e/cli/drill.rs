@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::Write;
 
+use lastcall::cloud::Cloud;
 use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::{Value, json};
 
 use super::stage::Stage;
-use super::{Ran, add_pod, finish, printed, run, start};
-use crate::harness::{LASTCALL, Process, Spot, agent_pod, annotate, condition, is_cordoned, name};
+use super::{Ran, add_pod, elected, finish, printed, run, start};
+use crate::harness::{
+    Cluster, LASTCALL, MachineApi, Process, Spot, agent_pod, annotate, condition, is_cordoned, name,
+};
 
 /// Does `meanwhile` while the question stands, and then answers it.
 async fn answer(stage: &Stage, node: &str, meanwhile: impl Future, text: &str) -> Ran {
@@ -87,6 +90,16 @@ async fn a_refused_machine_fails_the_drill_and_its_node_comes_back() {
     let is_back = |node: &Value| !is_cordoned(node) && condition(node, "Terminating").is_none();
     stage.until(&spot.node, "to be as it was", is_back).await;
     assert!(is_untouched(&stage, &spot).await);
+}
+
+#[tokio::test]
+async fn a_controller_that_does_not_see_the_machine_fails_the_drill() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    cluster.add(pool.spot("unseen", Cloud::Aws)).await;
+    let _controller = cluster.start_controller(&["--machine-namespace=default"]).await;
+    elected(&cluster).await;
+    let ran = run(&cluster.kubeconfig(), &["drill", "unseen", "-y", "--notice=5s"]).await;
+    ran.expect(3, &["is deleted at once", "The Machine has not been deleted"]);
 }
 
 #[tokio::test]

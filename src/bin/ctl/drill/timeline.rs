@@ -31,6 +31,7 @@ pub struct Timeline<'a> {
     pods: Vec<(Pod, Option<Duration>)>,
     record: Option<Retirement>,
     has_real_notice: bool,
+    machine_is_deleted: bool,
     /// Every snapshot repeats the facts of the one before, and each is told once.
     told: HashSet<String>,
 }
@@ -49,6 +50,7 @@ impl<'a> Timeline<'a> {
             pods: Vec::new(),
             record: None,
             has_real_notice: false,
+            machine_is_deleted: false,
             told: HashSet::new(),
         };
         // What was so before the notice is no news.
@@ -73,14 +75,19 @@ impl<'a> Timeline<'a> {
         facts.iter().map(|fact| line(after, fact)).collect()
     }
 
-    fn of_machine(&self, all: &[Object]) -> Option<String> {
+    fn of_machine(&mut self, all: &[Object]) -> Option<String> {
         let machine = self.subject.machine.as_ref()?;
-        match all.iter().find(|it| it.metadata.uid.as_ref() == Some(&machine.uid)) {
-            Some(it) => {
-                it.metadata.deletion_timestamp.as_ref().map(|_| format!("{machine} is deleted"))
-            }
-            None => Some(format!("{machine} is gone")),
-        }
+        let fate = match all.iter().find(|it| it.metadata.uid.as_ref() == Some(&machine.uid)) {
+            Some(it) => it.metadata.deletion_timestamp.as_ref().map(|_| "deleted")?,
+            None => "gone",
+        };
+        self.machine_is_deleted = true;
+        Some(format!("{machine} is {fate}"))
+    }
+
+    /// The plan has promised a deletion, which has not been seen.
+    fn lacks_deletion(&self) -> bool {
+        self.subject.machine.is_some() && !self.machine_is_deleted
     }
 
     fn of_node(&mut self, all: &[Node]) -> Vec<String> {
@@ -134,10 +141,11 @@ impl<'a> Timeline<'a> {
     pub fn is_over(&self) -> bool {
         let has_ended =
             matches!(self.phase(), Some(Phase::Done | Phase::Refused | Phase::Withdrawn));
-        // The watch on pods may be behind the one on the record.
+        // The other watches may be behind the one on the record.
         let is_drained = self.record.as_ref().is_some_and(|it| it.status.drained_at.is_some());
         let awaits_pods = is_drained && self.pods.iter().any(|(_, gone)| gone.is_none());
-        self.has_real_notice || (has_ended && !awaits_pods)
+        let awaits_machine = self.phase() == Some(Phase::Done) && self.lacks_deletion();
+        self.has_real_notice || (has_ended && !awaits_pods && !awaits_machine)
     }
 
     pub fn failure(&self) -> Option<String> {
@@ -148,6 +156,9 @@ impl<'a> Timeline<'a> {
             return Some("No controller has answered; `lastcall doctor` can tell why".into());
         };
         match (status.phase, self.late_pods()) {
+            (Some(Phase::Done), _) if self.lacks_deletion() => {
+                Some(format!("The Machine has not been deleted; see {meta}"))
+            }
             (Some(Phase::Done), 0) => None,
             (Some(Phase::Done), late) => {
                 Some(format!("{} had not stopped by the deadline", count(late, "pod")))
