@@ -32,8 +32,11 @@ async fn a_pods_deletion_is_recorded_though_the_refusal_of_its_eviction_comes_af
 
     cluster.mark(&spot.node, 12).await;
     cluster.finish_stopping(&pod).await;
-    let pods = &cluster.retirement(&spot.node, "Done", "").await["status"]["pods"];
-    assert_eq!(pods["stopped"][0]["outcome"], "Deleted", "{pods}");
+    let is_recorded = async || {
+        let record = cluster.retirement(&spot.node, "Done", "").await;
+        record["status"]["pods"]["deleted"] == 1
+    };
+    eventually("the deletion to be recorded", is_recorded).await;
     assert!(cluster.event(&pod, "NodeRetiring").await.contains("could not be evicted in time"));
 }
 
@@ -47,14 +50,44 @@ async fn a_node_is_not_done_for_lack_of_a_machine_while_machines_cannot_be_watch
         if is_refused { Fault::Throttle } else { Fault::None }
     })
     .await;
-    let _controller = Process::start(&mut controller(&proxy.kubeconfig));
+    let controller = Process::start(&mut controller(&proxy.kubeconfig));
     let has_failed = async || proxy.passages().iter().any(|it| it.fault == Fault::Throttle);
     eventually("the watch to be refused", has_failed).await;
 
     let spot = cluster.add(pool.spot("unseen", Cloud::Aws)).await;
     cluster.mark(&spot.node, 120).await;
     cluster.retirement(&spot.node, "Draining", "whether it has a Machine").await;
+    cluster.event(&spot.node, "Drained").await;
+    assert!(!controller.output().contains("No Machine is deleted"));
+
     is_blind.store(false, Relaxed);
     cluster.deleted(&spot.machine).await;
     cluster.retirement(&spot.node, "Done", "the machine API to remove the Machine").await;
+}
+
+#[tokio::test]
+async fn pods_that_were_evicted_before_the_machine_was_found_stay_in_the_record() {
+    let (cluster, pool) = Cluster::with_chart(MachineApi::ClusterApi, json!({})).await;
+    let mut spot = pool.spot("early", Cloud::Aws);
+    let status = spot.machine.as_object_mut().unwrap().remove("status").unwrap();
+    let spot = cluster.add(spot).await;
+    let pod = cluster.create(&workload(&spot, "web", 30)).await;
+    // So that the leader plans while the drain waits for the Machine's deletion.
+    let slow = Fault::Delay(Duration::from_secs(1));
+    let proxy =
+        Proxy::start(
+            &cluster,
+            move |request| {
+                if request.starts_with("DELETE") { slow } else { Fault::None }
+            },
+        )
+        .await;
+    let controller = Process::start(&mut controller(&proxy.kubeconfig));
+    controller.ready().await;
+
+    cluster.mark(&spot.node, 120).await;
+    cluster.finish_stopping(&pod).await;
+    cluster.patch_status(&spot.machine, status).await;
+    let record = cluster.retirement(&spot.node, "Done", "the machine API to remove").await;
+    assert_eq!(record["status"]["pods"]["evicted"], 1, "{record}");
 }

@@ -31,6 +31,7 @@ pub fn departure(world: World, departure: &Departure, plan: &mut Plan) {
         announce(notice(node, mark));
         if let Some(refusal) = departure.target.refusal.filter(|_| !departure.machine_is_leaving())
             && world.fleet.feeds.are_listed()
+            && !departure.may_have_unseen_machine(world)
         {
             let rest = if refusal.leaves_alone() { "left alone" } else { "still drained" };
             let message = format!("No Machine is deleted: {refusal}. The node is {rest}");

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use lastcall::fleet::node::{Mark, Origin};
-use lastcall::fleet::target::Target;
+use lastcall::fleet::target::{Refusal, Target};
 use lastcall::resources::{Reason, RetirementStatus};
 
 use super::World;
@@ -86,6 +86,10 @@ impl<'a> Departure<'a> {
     pub fn awaits_shrink(&self) -> bool {
         let is_taken_over = self.mark.is_some() || self.is_being_repaired();
         self.shrink.is_some() && !is_taken_over && !self.machine_is_leaving()
+    }
+
+    pub fn may_have_unseen_machine(&self, world: World) -> bool {
+        self.target.refusal == Some(Refusal::NoMachine) && !world.fleet.feeds.are_current()
     }
 
     /// A notice that lastcall acts on.

@@ -37,6 +37,14 @@ pub fn drain(world: World, departure: &Departure) -> Option<Schedule> {
     departure.drain(world).filter(|_| !is_void || departure.mark.is_some())
 }
 
+/// A watch that has begun goes on, since what has been done to the pods would be forgotten with it.
+pub fn pause(world: World, departure: &Departure, plan: &mut Plan) {
+    let watched = departure.target.node.filter(|node| world.term.pods.contains_key(&node.meta.uid));
+    if let Some(node) = watched {
+        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: departure.mark.is_some() });
+    }
+}
+
 pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
     let drain = drain(world, departure);
     let deadline = drain.and_then(|drain| drain.deadline);

@@ -102,6 +102,7 @@ pub fn lead(world: World) -> Plan {
     policy::report(world, &slots, &mut plan);
     for departure in &departures {
         if executor::awaits_deletion(world, departure) || pools::awaits_lists(world, departure) {
+            executor::pause(world, departure, &mut plan);
             continue;
         }
         executor::execute(world, departure, &mut plan);

@@ -139,8 +139,6 @@ fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut
         && !world.clock.passed(status.deadline);
     let refusal = target.refusal.filter(|refusal| !is_deleted && *refusal != Refusal::NoMachine);
     let phase = if refusal.is_some() { Phase::Refused } else { Phase::Done };
-    let may_have_unseen_machine =
-        target.refusal == Some(Refusal::NoMachine) && !world.fleet.feeds.are_current();
     if departure.awaits_shrink() {
         wait(status, Phase::Draining, "its owner's replicas to be lowered");
     } else if is_draining {
@@ -160,7 +158,7 @@ fn follow(world: World, departure: &Departure, record: &Retirement, status: &mut
     } else if let Some(refusal) = refusal {
         status.phase = Some(phase);
         status.message = Some(format!("Drained, but not deleted: {refusal}"));
-    } else if may_have_unseen_machine && status.phase != Some(Phase::Done) {
+    } else if departure.may_have_unseen_machine(world) && status.phase != Some(Phase::Done) {
         wait(status, Phase::Draining, "the watches to work, to tell whether it has a Machine");
     } else {
         wait(status, phase, "the Node to be removed: it has no Machine to delete");
