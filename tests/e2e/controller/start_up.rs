@@ -1,12 +1,11 @@
 //! Starting, stopping, and doing nothing.
 
-use http::Method;
 use lastcall::cloud::Cloud;
-use serde_json::{Value, json};
+use serde_json::json;
 use tokio::net::TcpSocket;
 
 use crate::harness::{
-    CONTROLLER, Cluster, MachineApi, Process, controller, custom, deployment, eventually, workload,
+    CONTROLLER, Cluster, MachineApi, Process, controller, custom, deployment, workload,
 };
 
 /// The one error that it ends with.
@@ -42,12 +41,6 @@ async fn a_bad_kubeconfig_a_missing_api_or_a_missing_right_gets_one_clear_messag
     let values =
         json!({"controller": {"machineApi": "karpenter"}, "features": {"healthChecks": false}});
     let (cluster, _) = Cluster::with_chart(MachineApi::OpenShift, values).await;
-    // It may lead for a moment before it ends, and would warn of a watch cache that is still cold.
-    for plural in ["retirements", "retirementpolicies", "spotpools"] {
-        let cached = format!("/apis/lastcall.dev/v1alpha1/{plural}?resourceVersion=0");
-        let is_warm = async || cluster.try_call(Method::GET, &cached, &Value::Null).await.is_ok();
-        eventually("the watch cache to be ready", is_warm).await;
-    }
     let rejected = cluster.kubeconfig_for(json!({"token": "expired"}));
     let message = last_words(&mut controller(&rejected)).await;
     assert!(message.contains("401") && message.contains("renew"), "{message}");

@@ -10,7 +10,7 @@ use lastcall::kubeconfig;
 use serde_json::{Value, json};
 
 use super::objects::{is_stopping, name, named};
-use super::wait::PATIENCE;
+use super::wait::{PATIENCE, eventually};
 
 /// One user's connection to the API server. It belongs to the runtime that made it.
 #[derive(Clone)]
@@ -105,6 +105,21 @@ impl Api {
     /// Whether the object's deletion has begun, or is over.
     pub async fn is_deleted(&self, object: &Value) -> bool {
         self.find(object).await.is_none_or(|now| is_stopping(&now))
+    }
+
+    /// Waits for a CRD's watch caches. The first request starts one, and a watch that comes before
+    /// it is full is refused.
+    pub async fn served(&self, crd: &Value) {
+        let spec = &crd["spec"];
+        let [group, plural] =
+            [&spec["group"], &spec["names"]["plural"]].map(|it| it.as_str().unwrap());
+        for version in spec["versions"].as_array().unwrap().iter().filter(|it| it["served"] == true)
+        {
+            let version = version["name"].as_str().unwrap();
+            let cached = format!("/apis/{group}/{version}/{plural}?resourceVersion=0");
+            let is_warm = async || self.try_call(Method::GET, &cached, &Value::Null).await.is_ok();
+            eventually(&format!("the watch cache of {plural}"), is_warm).await;
+        }
     }
 
     /// Any request. A `body` of `null` is none.

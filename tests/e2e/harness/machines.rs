@@ -6,7 +6,7 @@ use std::path::Path;
 use lastcall::cloud::Cloud;
 use serde_json::{Value, json};
 
-use super::{CHECKOUT, Cluster, condition, eventually, name, named, node};
+use super::{CHECKOUT, Cluster, name, named, node};
 
 pub const CAPI_HOOK: &str = "pre-drain.delete.hook.machine.cluster.x-k8s.io/lastcall";
 const CLUSTER: &str = "workload";
@@ -215,11 +215,7 @@ impl Cluster {
             self.create(crd).await;
         }
         for crd in &crds {
-            eventually("the CRD to be established", async || {
-                condition(&self.get(crd).await, "Established")
-                    .is_some_and(|c| c["status"] == "True")
-            })
-            .await;
+            self.served(crd).await;
         }
         if let Some(namespace) = api.namespace() {
             self.ensure_namespace(namespace).await;
