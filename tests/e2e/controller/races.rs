@@ -74,14 +74,8 @@ async fn pods_that_were_evicted_before_the_machine_was_found_stay_in_the_record(
     let pod = cluster.create(&workload(&spot, "web", 30)).await;
     // So that the leader plans while the drain waits for the Machine's deletion.
     let slow = Fault::Delay(Duration::from_secs(1));
-    let proxy =
-        Proxy::start(
-            &cluster,
-            move |request| {
-                if request.starts_with("DELETE") { slow } else { Fault::None }
-            },
-        )
-        .await;
+    let choose = move |it: &str| if it.starts_with("DELETE") { slow } else { Fault::None };
+    let proxy = Proxy::start(&cluster, choose).await;
     let controller = Process::start(&mut controller(&proxy.kubeconfig));
     controller.ready().await;
 

@@ -3,7 +3,6 @@
 use std::fs;
 use std::path::Path;
 
-use http::Method;
 use serde_json::Value;
 use tokio::process::Command;
 
@@ -36,10 +35,8 @@ impl Cluster {
         self.ensure_namespace(NAMESPACE).await;
         let arguments = ["upgrade", "--install", "lastcall", "charts/lastcall"];
         self.try_helm(&arguments, Some(values)).await.unwrap_or_else(|error| panic!("{error}"));
-        let path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
-        let crds = self.try_call(Method::GET, path, &Value::Null).await.unwrap();
-        let crds = crds["items"].as_array().unwrap().iter();
-        for crd in crds.filter(|crd| crd["spec"]["group"] == "lastcall.dev") {
+        let crds = self.list("apiextensions.k8s.io/v1", "CustomResourceDefinition").await;
+        for crd in crds.iter().filter(|crd| crd["spec"]["group"] == "lastcall.dev") {
             self.served(crd).await;
         }
     }

@@ -1,8 +1,9 @@
 //! What is done to a departing machine, in order: the Machine, the Node, the pods.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use lastcall::fleet::node::Mark;
+use lastcall::fleet::node::{Mark, Node};
 use lastcall::fleet::target::Refusal;
 
 use super::departure::Departure;
@@ -41,7 +42,7 @@ pub fn drain(world: World, departure: &Departure) -> Option<Schedule> {
 pub fn pause(world: World, departure: &Departure, plan: &mut Plan) {
     let watched = departure.target.node.filter(|node| world.term.pods.contains_key(&node.meta.uid));
     if let Some(node) = watched {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: departure.mark.is_some() });
+        watch_pods(departure, node, plan);
     }
 }
 
@@ -73,7 +74,7 @@ pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
         && (drain.is_some()
             || departure.record.is_some_and(|it| it.status.drain_started_at.is_some()));
     if keeps_pods || (is_present && may_go_on && (drain.is_some() || departure.is_admitted())) {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: departure.mark.is_some() });
+        watch_pods(departure, node, plan);
     }
     if let (Some(drain), Some(pods)) = (drain, departure.pods)
         && is_present
@@ -83,6 +84,10 @@ pub fn execute(world: World, departure: &Departure, plan: &mut Plan) {
     {
         stop::running_pods(world, departure, node, pods, drain, plan);
     }
+}
+
+fn watch_pods(departure: &Departure, node: &Arc<Node>, plan: &mut Plan) {
+    plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: departure.mark.is_some() });
 }
 
 /// The Machine goes at the start of the drain, so that its replacement can start too.

@@ -31,7 +31,8 @@ pub struct Timeline<'a> {
     pods: Vec<(Pod, Option<Duration>)>,
     record: Option<Retirement>,
     has_real_notice: bool,
-    machine_is_deleted: bool,
+    /// The plan has promised a deletion, which has not been seen.
+    lacks_deletion: bool,
     /// Every snapshot repeats the facts of the one before, and each is told once.
     told: HashSet<String>,
 }
@@ -50,7 +51,7 @@ impl<'a> Timeline<'a> {
             pods: Vec::new(),
             record: None,
             has_real_notice: false,
-            machine_is_deleted: false,
+            lacks_deletion: subject.machine.is_some(),
             told: HashSet::new(),
         };
         // What was so before the notice is no news.
@@ -81,13 +82,8 @@ impl<'a> Timeline<'a> {
             Some(it) => it.metadata.deletion_timestamp.as_ref().map(|_| "deleted")?,
             None => "gone",
         };
-        self.machine_is_deleted = true;
+        self.lacks_deletion = false;
         Some(format!("{machine} is {fate}"))
-    }
-
-    /// The plan has promised a deletion, which has not been seen.
-    fn lacks_deletion(&self) -> bool {
-        self.subject.machine.is_some() && !self.machine_is_deleted
     }
 
     fn of_node(&mut self, all: &[Node]) -> Vec<String> {
@@ -144,7 +140,7 @@ impl<'a> Timeline<'a> {
         // The other watches may be behind the one on the record.
         let is_drained = self.record.as_ref().is_some_and(|it| it.status.drained_at.is_some());
         let awaits_pods = is_drained && self.pods.iter().any(|(_, gone)| gone.is_none());
-        let awaits_machine = self.phase() == Some(Phase::Done) && self.lacks_deletion();
+        let awaits_machine = self.phase() == Some(Phase::Done) && self.lacks_deletion;
         self.has_real_notice || (has_ended && !awaits_pods && !awaits_machine)
     }
 
@@ -156,7 +152,7 @@ impl<'a> Timeline<'a> {
             return Some("No controller has answered; `lastcall doctor` can tell why".into());
         };
         match (status.phase, self.late_pods()) {
-            (Some(Phase::Done), _) if self.lacks_deletion() => {
+            (Some(Phase::Done), _) if self.lacks_deletion => {
                 Some(format!("The Machine has not been deleted; see {meta}"))
             }
             (Some(Phase::Done), 0) => None,
