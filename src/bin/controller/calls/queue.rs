@@ -15,9 +15,13 @@ const STALLED_AFTER: Duration = Duration::from_millis(500);
 /// would take a fifth of a busy API server's time, since a record costs it several evictions.
 const TRICKLE_EVERY: Duration = Duration::from_millis(200);
 
-/// How many calls of a kind may be under way. Each takes a connection, so this also bounds the open files.
+/// How many calls of a kind may be under way. Each takes a connection, so the open files grow with
+/// these and not with the fleet.
 struct Places {
     most: usize,
+    /// While any pod's call waits or is under way. An overloaded server answers in bursts, and in each
+    /// gap a backlog seems to have stalled, so records would take all their places.
+    beside_pods: usize,
     /// While a more urgent kind has a backlog.
     behind_a_backlog: usize,
     /// While Machines are being deleted, for which their replacements wait.
@@ -25,18 +29,18 @@ struct Places {
 }
 
 fn places(kind: Priority) -> Places {
-    let (most, behind_a_backlog, beside_deletions) = match kind {
-        Priority::MachineDeletion | Priority::PodDeletion => (32, 32, 32),
-        Priority::MachineChange => (16, 16, 1),
-        Priority::NodeChange => (32, 32, 1),
+    let (most, beside_pods, behind_a_backlog, beside_deletions) = match kind {
+        Priority::MachineDeletion | Priority::PodDeletion => (32, 32, 32, 32),
+        Priority::MachineChange => (16, 16, 16, 1),
+        Priority::NodeChange => (32, 32, 32, 1),
         // Or a pod could be scheduled back onto a node whose cordon still waits.
-        Priority::Eviction => (48, 0, 8),
-        Priority::PodChange => (24, 8, 8),
-        Priority::Record => (16, 1, 0),
-        Priority::Event => (8, 1, 0),
-        Priority::PodEvent => (16, 0, 0),
+        Priority::Eviction => (48, 48, 0, 8),
+        Priority::PodChange => (24, 24, 8, 8),
+        Priority::Record => (16, 6, 1, 0),
+        Priority::Event => (8, 2, 1, 0),
+        Priority::PodEvent => (16, 2, 0, 0),
     };
-    Places { most, behind_a_backlog, beside_deletions }
+    Places { most, beside_pods, behind_a_backlog, beside_deletions }
 }
 
 pub struct Entry<T> {
@@ -160,7 +164,8 @@ impl<T> Queue<T> {
             .iter()
             .any(|kind| self.lanes.get(kind).is_some_and(is_at_work));
         for (kind, lane) in &mut self.lanes {
-            let Places { most, behind_a_backlog, beside_deletions } = places(*kind);
+            let Places { most, beside_pods, behind_a_backlog, beside_deletions } = places(*kind);
+            let most = if pods_wait { beside_pods } else { most };
             let mut places = if must_yield { behind_a_backlog } else { most };
             // While pods are stopped, their replacements must not land on nodes that are leaving too.
             if self.yields_to_deletions && !(*kind == Priority::NodeChange && pods_wait) {

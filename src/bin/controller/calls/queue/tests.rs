@@ -4,8 +4,17 @@ use Priority::*;
 
 use super::*;
 
-const KINDS: [Priority; 8] =
-    [MachineDeletion, MachineChange, PodDeletion, NodeChange, Eviction, Record, Event, PodEvent];
+const KINDS: [Priority; 9] = [
+    MachineDeletion,
+    MachineChange,
+    PodDeletion,
+    NodeChange,
+    Eviction,
+    PodChange,
+    Record,
+    Event,
+    PodEvent,
+];
 
 /// Time is in milliseconds, and a step is its key.
 struct Bench {
@@ -114,13 +123,15 @@ fn less_urgent_kinds_yield_to_a_backlog_that_moves_but_records_never_stop() {
 }
 
 #[test]
-fn records_trickle_beside_a_backlog_and_flow_once_it_has_gone() {
+fn records_trickle_beside_a_backlog_and_flow_once_the_last_eviction_has_ended() {
     let mut bench = Bench::with(&[(Eviction, 0..50), (Record, 100..200)]);
     assert_eq!(bench.work(0).0, keys([0..48, 100..101]));
     bench.end([100], Ending::Worked, 10, None);
     assert_eq!([bench.work(209).0, bench.work(210).0], [vec![], vec![101]]);
     bench.end([0, 1, 101], Ending::Worked, 220, None);
-    assert_eq!(bench.work(220).0, keys([48..50, 102..118]));
+    assert_eq!(bench.work(220).0, keys([48..50, 102..108]));
+    bench.end(2..50, Ending::Worked, 230, None);
+    assert_eq!(bench.work(230).0, keys([108..118, 0..0]));
 }
 
 #[test]
@@ -185,13 +196,28 @@ fn calls_that_hang_until_they_are_refused_still_give_way() {
 }
 
 #[test]
-fn the_calls_under_way_are_bounded_whatever_the_plan() {
-    let kinds: Vec<_> =
-        (0..).zip(KINDS).map(|(n, kind)| (kind, n * 2000..(n + 1) * 2000)).collect();
-    let (mut bench, mut under_way) = (Bench::with(&kinds), 0);
-    for millis in (0..5000).step_by(250) {
-        let (begun, abandoned) = bench.work(millis);
-        under_way += begun.len() - abandoned.len();
+fn records_that_hang_give_way_even_beside_evictions_that_hang() {
+    for (divisor, begun, abandoned) in [(1, 106..109, 103..106), (4, 102..103, 101..102)] {
+        let mut bench = Bench::with(&[(Eviction, 0..1), (Record, 100..200)]);
+        bench.queue.divisor = divisor;
+        bench.work(0);
+        assert_eq!(bench.work(500), (keys([begun]), keys([abandoned])), "{divisor}");
     }
-    assert_eq!(under_way, 200);
+}
+
+#[test]
+fn the_calls_under_way_are_bounded_whatever_the_plan() {
+    let (mut bench, mut under_way) = (Bench::with(&[]), 0);
+    bench.server_answers_others = false;
+    // The least urgent come first, and so get all their places.
+    for (second, kind) in (0..).zip(KINDS.into_iter().rev()) {
+        bench.plan.extend((second * 2000..(second + 1) * 2000).map(|key| (kind, key)));
+        under_way += bench.work(second * 1000).0.len();
+    }
+    assert_eq!(under_way, 224);
+    bench.server_answers_others = true;
+    for millis in (10_000..15_000).step_by(250) {
+        let (begun, abandoned) = bench.work(millis);
+        assert!(begun.len() <= abandoned.len(), "{millis}");
+    }
 }
