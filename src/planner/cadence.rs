@@ -155,7 +155,7 @@ fn take_turn<'r, 'a: 'r>(
     let is_in_line = decision.needs_pods()
         && (matches!(retiree.stage, Stage::InService) || matches!(decision, Decision::Queue(_)));
     if let Some(node) = retiree.target.present_node().filter(|_| is_in_line) {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: false });
+        plan.watch_pods.push(PodWatch { node: node.clone(), has_notice: false });
     }
     Some(decision)
 }

@@ -32,7 +32,7 @@ pub fn leftovers_on_pods(world: World) -> Plan {
     let mut plan = Plan::default();
     let is_known = |node: &Node| world.leader.pods.contains_key(&node.meta.uid);
     for node in world.fleet.nodes().filter(|node| node.has_our_changes() || is_known(node)) {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: false });
+        plan.watch_pods.push(PodWatch { node: node.clone(), has_notice: false });
         drain::restore_pods(
             world,
             node,

@@ -32,7 +32,7 @@ pub fn plan(world: World, retiree: &Retiree, plan: &mut Plan) {
     // An earlier leader may have told its pods of a drain that is now called off.
     let is_called_off = change.cordon == Some(false) || change.exclusion == Some(false);
     if is_called_off || (matches!(retiree.stage, Stage::Cordoned) && node.unschedulable) {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: false });
+        plan.watch_pods.push(PodWatch { node: node.clone(), has_notice: false });
     }
     let deadline = retiree.status().and_then(RetirementStatus::deadline_in_force);
     let told = match retiree.stage {

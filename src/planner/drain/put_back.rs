@@ -41,7 +41,7 @@ pub fn step(drain: Drain, plan: &mut Plan) -> Progress {
 pub fn restore_pods(world: World, node: &Arc<Node>, aftermath: &Aftermath, plan: &mut Plan) {
     let pods = world.leader.pods.get(&node.meta.uid);
     if node.released_pods_at.is_some() || pods.is_some_and(Pods::may_have_been_told) {
-        plan.watch_pods.push(PodWatch { node: node.clone(), may_lag: false });
+        plan.watch_pods.push(PodWatch { node: node.clone(), has_notice: false });
     }
     let Some(pods) = pods.filter(|pods| pods.mirror.is_current) else { return };
     for pod in pods.mirror.all().filter(|pod| !pods.is_stopping(pod)) {

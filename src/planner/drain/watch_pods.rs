@@ -4,7 +4,7 @@ use super::step::{Drain, Progress};
 use crate::planner::plan::{Plan, PodWatch};
 
 pub fn step(drain: Drain, plan: &mut Plan) -> Progress {
-    let may_lag = drain.retiree.notice.is_some();
-    plan.watch_pods.extend(drain.node().map(|node| PodWatch { node: node.clone(), may_lag }));
+    let has_notice = drain.retiree.notice.is_some();
+    plan.watch_pods.extend(drain.node().map(|node| PodWatch { node: node.clone(), has_notice }));
     Progress::Done
 }

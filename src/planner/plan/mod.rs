@@ -41,7 +41,7 @@ pub struct Step {
 pub struct PodWatch {
     pub node: Arc<Node>,
     /// Under a notice a list from the API server's cache will do. A hold must not be overlooked.
-    pub may_lag: bool,
+    pub has_notice: bool,
 }
 
 impl Plan {

@@ -1,8 +1,9 @@
 //! The leader's watches of the pods of departing nodes.
 //!
-//! The first few nodes each have a watch of their own, which costs the API server least. Any more
-//! share one watch of the whole cluster, so that a storm takes no more connections.
+//! While few are watched, a node gets a watch of its own, which costs the API server least. Otherwise
+//! it joins one watch of the whole cluster, so that a storm takes no more connections.
 
+mod line;
 mod shared;
 mod splice;
 
@@ -37,16 +38,19 @@ impl PodWatches {
     }
 
     pub fn start(&mut self, wanted: &[PodWatch], state: &mut LeaderState) {
+        let uids = wanted.iter().map(|watch| &watch.node.meta.uid);
+        let new: HashSet<_> = uids.filter(|uid| !self.has(uid)).collect();
+        // If some must share, all do, since the shared watch brings their changes anyway.
+        let are_few = self.len() + new.len() <= MOST_OWN_WATCHES;
+        for uid in new {
+            state.pods.entry(uid.clone()).or_default();
+        }
         for watch in wanted {
             let uid = &watch.node.meta.uid;
-            if self.own.contains_key(uid) || self.shared.as_ref().is_some_and(|it| it.has(uid)) {
-                continue;
-            }
-            state.pods.entry(uid.clone()).or_default();
-            if self.own.len() < MOST_OWN_WATCHES {
+            if are_few && !self.has(uid) {
                 self.own
                     .insert(uid.clone(), AbortOnDropHandle::new(tokio::spawn(self.watch(watch))));
-            } else {
+            } else if !self.own.contains_key(uid) {
                 let start = || SharedWatch::start(self.server.clone(), self.mailer.clone());
                 self.shared.get_or_insert_with(start).add(watch);
             }
@@ -61,12 +65,20 @@ impl PodWatches {
         self.shared.take_if(|shared| !shared.retain(is_wanted));
     }
 
-    fn watch(&self, PodWatch { node, may_lag }: &PodWatch) -> impl Future<Output = ()> + use<> {
+    fn has(&self, node: &str) -> bool {
+        self.own.contains_key(node) || self.shared.as_ref().is_some_and(|it| it.has(node))
+    }
+
+    fn len(&self) -> usize {
+        self.own.len() + self.shared.as_ref().map_or(0, SharedWatch::len)
+    }
+
+    fn watch(&self, PodWatch { node, has_notice }: &PodWatch) -> impl Future<Output = ()> + use<> {
         let mut source = Source::new(&self.server, &POD);
         source.config = source.config.fields(&format!("spec.nodeName={}", node.meta.name));
         // With a limit, the API server would read every pod of the cluster from etcd for each node.
         source.config.page_size = None;
-        if *may_lag {
+        if *has_notice {
             source.config = source.config.any_semantic();
         }
         let (server, mailer) = (self.server.clone(), self.mailer.clone());

@@ -1,7 +1,7 @@
 //! One watch of all pods for any number of nodes. Each node's pods are listed by themselves, and
 //! the changes to those of other nodes are dropped as they come.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -17,6 +17,7 @@ use lastcall::runtime::call::Call;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::line::Line;
 use super::splice::{Event, Splice};
 use crate::connection::Server;
 use crate::inbox::Mailer;
@@ -33,14 +34,14 @@ type WirePod = Object<pod::Spec, pod::Status>;
 type List = Result<Page<Item<WirePod>>, ApiError>;
 
 pub struct SharedWatch {
-    /// The name of each Node, by its UID.
-    nodes: HashMap<Uid, String>,
+    /// By its UID, each Node's name and whether it has had a notice.
+    nodes: HashMap<Uid, (String, bool)>,
     inputs: mpsc::UnboundedSender<Input>,
     _task: AbortOnDropHandle<()>,
 }
 
 enum Input {
-    Add { name: String, uid: Uid, may_lag: bool },
+    Add { name: String, uid: Uid, has_notice: bool },
     Remove { name: String, uid: Uid },
     Watch(Box<Raw<WirePod>>),
 }
@@ -55,7 +56,7 @@ impl SharedWatch {
             server,
             mailer,
             nodes: HashMap::new(),
-            to_list: VecDeque::new(),
+            to_list: Line::default(),
             start: None,
             last_change: None,
             is_current: false,
@@ -69,15 +70,22 @@ impl SharedWatch {
         self.nodes.contains_key(node)
     }
 
-    pub fn add(&mut self, &PodWatch { ref node, may_lag }: &PodWatch) {
-        let (name, uid) = (node.meta.name.clone(), node.meta.uid.clone());
-        self.nodes.insert(uid.clone(), name.clone());
-        let _ = self.inputs.send(Input::Add { name, uid, may_lag });
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    /// For a node that it has, only a notice is news.
+    pub fn add(&mut self, &PodWatch { ref node, has_notice }: &PodWatch) {
+        if self.nodes.get(&node.meta.uid).is_none_or(|(_, had_notice)| has_notice && !had_notice) {
+            let (name, uid) = (node.meta.name.clone(), node.meta.uid.clone());
+            self.nodes.insert(uid.clone(), (name.clone(), has_notice));
+            let _ = self.inputs.send(Input::Add { name, uid, has_notice });
+        }
     }
 
     /// Returns whether any node is left.
     pub fn retain(&mut self, is_wanted: impl Fn(&Uid) -> bool) -> bool {
-        for (uid, name) in self.nodes.extract_if(|uid, _| !is_wanted(uid)) {
+        for (uid, (name, _)) in self.nodes.extract_if(|uid, _| !is_wanted(uid)) {
             let _ = self.inputs.send(Input::Remove { name, uid });
         }
         !self.nodes.is_empty()
@@ -90,7 +98,7 @@ struct Sorter {
     mailer: Mailer<LeaderState>,
     /// By name.
     nodes: HashMap<String, Node>,
-    to_list: VecDeque<String>,
+    to_list: Line,
     start: Option<Start>,
     /// The version of the watch's latest pod.
     last_change: Option<String>,
@@ -101,6 +109,7 @@ struct Sorter {
 #[derive(Default)]
 struct Node {
     uid: Uid,
+    has_notice: bool,
     may_lag: bool,
     splice: Splice,
     /// The number of the list that it waits for. Any earlier one may be too old.
@@ -140,13 +149,23 @@ impl Sorter {
 
     fn take(&mut self, input: Input) {
         match input {
-            Input::Add { name, uid, may_lag } => {
-                self.nodes.insert(name.clone(), Node { uid, may_lag, ..Node::default() });
-                self.to_list.push_back(name);
-            }
+            Input::Add { name, uid, has_notice } => match self.nodes.get_mut(&name) {
+                Some(node) if node.uid == uid => {
+                    node.has_notice = has_notice;
+                    if self.to_list.has(&name) {
+                        self.to_list.join(&name, has_notice);
+                    }
+                }
+                _ => {
+                    self.to_list.join(&name, has_notice);
+                    let node = Node { uid, has_notice, may_lag: has_notice, ..Node::default() };
+                    self.nodes.insert(name, node);
+                }
+            },
             Input::Remove { name, uid } => {
                 if self.nodes.get(&name).is_some_and(|node| node.uid == uid) {
                     self.nodes.remove(&name);
+                    self.to_list.leave(&name);
                 }
             }
             Input::Watch(raw) => self.follow(*raw),
@@ -157,8 +176,8 @@ impl Sorter {
         match raw {
             Raw::Began(start) => {
                 (self.start, self.last_change) = (Some(start), None);
-                self.to_list = self.nodes.keys().cloned().collect();
-                for node in self.nodes.values_mut() {
+                for (name, node) in &mut self.nodes {
+                    self.to_list.join(name, node.has_notice);
                     node.splice.await_list();
                     node.awaited_list = None;
                 }
@@ -184,13 +203,12 @@ impl Sorter {
         &mut self,
         under_way: usize,
     ) -> Option<impl Future<Output = (String, u64, List)> + use<>> {
-        while !self.nodes.contains_key(self.to_list.front()?) {
-            self.to_list.pop_front();
-        }
-        let node = &self.nodes[self.to_list.front()?];
+        let name = self.to_list.first()?;
+        let node = self.nodes.get(name)?;
         let version = node.cached_version(self.start.as_ref()?, self.last_change.as_deref());
         let places = if version.is_some() { MOST_LISTS_AT_ONCE } else { MOST_UNCACHED_LISTS };
-        let name = self.to_list.pop_front_if(|_| under_way < places)?;
+        let name = (under_way < places).then(|| name.clone())?;
+        self.to_list.leave(&name);
         let mut call = Call::get(POD.path(None))
             .query("fieldSelector", format!("spec.nodeName={name}").as_str())
             .within(LIST_TIMEOUT);
@@ -219,7 +237,7 @@ impl Sorter {
         };
         let Ok(Page { metadata, items }) = list else {
             node.failures = node.failures.saturating_add(1);
-            return self.to_list.push_back(name);
+            return self.to_list.join(&name, node.has_notice);
         };
         (node.failures, node.has_unreadable_pod) = (0, items.iter().any(Result::is_err));
         // A later list must not go back behind this one.

@@ -1,6 +1,7 @@
 //! More nodes than the controller may open files, and more evictions than one budget can take at once.
 
 use std::cell::Cell;
+use std::collections::HashSet;
 use std::fs;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use serde_json::json;
 
 use super::admission::drain_while_cordons_hang;
 use super::{CAPI, add_nodes, all_stopping, assert_all_unharmed, give_notices, leads};
-use crate::harness::{Cluster, Process, is_stopping, named, patiently, workload};
+use crate::harness::{CONTROLLER, Cluster, Process, is_stopping, named, patiently, workload};
 
 async fn drain_with_few_files(nodes: usize, most_files: u64) {
     let (cluster, pool) = Cluster::with_chart(CAPI, json!({})).await;
@@ -51,7 +52,7 @@ async fn four_hundred_nodes_are_drained_with_384_open_files() {
 }
 
 #[tokio::test]
-async fn many_nodes_are_drained_in_a_cluster_where_no_pod_changes() {
+async fn many_nodes_share_one_watch_and_are_drained_though_no_pod_changes() {
     let (cluster, pool) = Cluster::with_chart(CAPI, json!({})).await;
     let spots = add_nodes(&cluster, &pool, "n", (40, 0, 0)).await;
     give_notices(&cluster, &spots, 1200).await;
@@ -60,6 +61,10 @@ async fn many_nodes_are_drained_in_a_cluster_where_no_pod_changes() {
         cluster.unhooked(&spot.machine).await;
         cluster.event(&spot.node, "Drained").await;
     }
+    let requests = cluster.requests_by(CONTROLLER);
+    let by_node = requests.iter().filter(|it| it["requestURI"].to_string().contains("nodeName"));
+    let verbs: HashSet<_> = by_node.map(|it| it["verb"].as_str().unwrap()).collect();
+    assert_eq!(verbs, ["list"].into());
 }
 
 #[tokio::test]
