@@ -1,15 +1,16 @@
 //! A whole fleet of busy nodes is marked at once. The time runs until the last pod's eviction.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use crate::deletions::{self, Deletions, after_a_rest};
+use crate::deletions::{Deletions, after_a_rest};
 use crate::fleet::{Fleet, all_are_done, each, give_notices};
 use crate::floor::Floor;
+use crate::harness::Cluster;
 use crate::programs::{Build, Controllers, builds};
 use crate::report::{Report, rounds};
-use crate::usage::{cpu_time, most_open_files};
+use crate::usage::{api_servers_cpu_time, cpu_time, most_open_files};
 
 pub const SIZES: [usize; 2] = [500, 2000];
 const PODS: usize = 10_000;
@@ -36,8 +37,18 @@ pub async fn measure(report: &mut Report, sizes: &[usize]) {
 
 async fn evict_bare(nodes: usize) -> Duration {
     let (fleet, pods) = busy_fleet(nodes).await;
-    let (client, _churn) = (Floor::connect(&fleet.cluster, EVICTIONS_AT_ONCE).await, fleet.churn());
-    deletions::time(&fleet.cluster, &pods[0], pods.len(), client.evict(&pods)).await
+    let (cluster, _churn) = (&fleet.cluster, fleet.churn());
+    let client = Floor::connect(cluster, EVICTIONS_AT_ONCE).await;
+    let evictions = Deletions::watch(cluster, &pods[0]).await;
+    let (began, server_before) = start(cluster).await;
+
+    client.evict(&pods).await;
+    let took = evictions.last_of(pods.len()).await - began;
+    let server = api_servers_cpu_time(cluster).await - server_before;
+    println!(
+        "{nodes} nodes, bare: last eviction after {took:.2?}; the API server took {server:.1?} of CPU"
+    );
+    took
 }
 
 async fn drain(build: &Build, nodes: usize) -> Duration {
@@ -47,21 +58,24 @@ async fn drain(build: &Build, nodes: usize) -> Duration {
     fleet.is_governed().await;
     let machines = Deletions::watch(cluster, &fleet.spots[0].machine).await;
     let evictions = Deletions::watch(cluster, &pods[0]).await;
-    let (began, cpu_before) = (after_a_rest(cluster).await, cpu_time(&controllers.leader));
+    let (began, server_before) = start(cluster).await;
+    let cpu_before = cpu_time(&controllers.leader);
 
-    let (files, (ended, cpu)) = most_open_files(&controllers.leader, async {
+    let (files, (ended, cpu, server)) = most_open_files(&controllers.leader, async {
         give_notices(cluster, &fleet.spots).await;
         let ended = evictions.last_of(pods.len()).await;
         let cpu = cpu_time(&controllers.leader) - cpu_before;
+        let server = api_servers_cpu_time(cluster).await - server_before;
         // The records and Events come last, and take memory too.
         each(&pods, async |pod| drop(cluster.finish_stopping(pod).await)).await;
         all_are_done(cluster, nodes).await;
-        (ended, cpu)
+        (ended, cpu, server)
     })
     .await;
     println!(
         "{nodes} nodes{}: first eviction after {:.2?}, last deletion after {:.2?}, last eviction \
-         after {:.2?}; the leader took {cpu:.1?} of CPU, {:.1} MiB and {files} open files",
+         after {:.2?}; the API server took {server:.1?} of CPU; the leader took {cpu:.1?}, {:.1} MiB \
+         and {files} open files",
         build.suffix,
         evictions.first().await - began,
         machines.last_of(nodes).await - began,
@@ -69,6 +83,13 @@ async fn drain(build: &Build, nodes: usize) -> Duration {
         controllers.peak_memory(),
     );
     ended - began
+}
+
+/// After a rest: the time, and the API server's CPU time.
+async fn start(cluster: &Cluster) -> (Instant, Duration) {
+    after_a_rest(cluster).await;
+    let server = api_servers_cpu_time(cluster).await;
+    (Instant::now(), server)
 }
 
 async fn busy_fleet(nodes: usize) -> (Fleet, Vec<Value>) {

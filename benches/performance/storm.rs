@@ -18,8 +18,8 @@ pub async fn measure(report: &mut Report, sizes: &[usize]) {
             Vec::new(),
             builds().into_iter().map(|it| (it, Vec::new(), 0.0f64)).collect::<Vec<_>>(),
         );
-        // They take turns, so that a drift weighs on all alike.
-        for _ in rounds(if count < 100 { 9 } else { 5 }) {
+        // They take turns, so that a drift weighs on all alike. A short round varies by half.
+        for _ in rounds(if count < 100 { 21 } else { 5 }) {
             let spots = fleet.add_nodes("marked", 0..count).await;
             let client = Floor::connect(cluster, AT_ONCE).await;
             let writes = client.preempt(cluster, &spots);
