@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use kube::api::{
     Api, ApiResource, DynamicObject, GroupVersionKind, ListParams, TypeMeta, WatchEvent,
+    WatchParams,
 };
 use lastcall::runtime::call::Call;
 use serde_json::Value;
@@ -49,19 +50,28 @@ impl Deletions {
         let resource = ApiResource::from_gvk(&GroupVersionKind::try_from(types).unwrap());
         let api = Api::<DynamicObject>::all_with(cluster.client.clone(), &resource);
         let list = api.list_metadata(&ListParams::default().limit(1)).await.unwrap();
-        let version = list.metadata.resource_version.unwrap();
-        let events = api.watch_metadata(&Default::default(), &version).await.unwrap();
+        let mut version = list.metadata.resource_version.unwrap();
+        let params = WatchParams::default();
+        let mut events = api.watch_metadata(&params, &version).await.unwrap().boxed();
         let (tell, seen) = watch::channel(HashMap::new());
-        let note = events.try_for_each(move |event| {
-            if let WatchEvent::Modified(object) = event
-                && object.metadata.deletion_timestamp.is_some()
-            {
-                let name = object.metadata.name.unwrap();
-                tell.send_modify(|seen| _ = seen.entry(name).or_insert_with(Instant::now));
+        let note = async move {
+            loop {
+                match events.try_next().await.unwrap() {
+                    Some(WatchEvent::Modified(object)) => {
+                        let meta = object.metadata;
+                        version = meta.resource_version.unwrap();
+                        if let Some(name) = meta.deletion_timestamp.and(meta.name) {
+                            tell.send_modify(|it| _ = it.entry(name).or_insert_with(Instant::now));
+                        }
+                    }
+                    Some(WatchEvent::Error(error)) => panic!("{error}"),
+                    Some(_) => {}
+                    // A busy API server ends a watch that it could not write to in time.
+                    None => events = api.watch_metadata(&params, &version).await.unwrap().boxed(),
+                }
             }
-            std::future::ready(Ok(()))
-        });
-        Self { seen, _watch: AbortOnDropHandle::new(tokio::spawn(async { note.await.unwrap() })) }
+        };
+        Self { seen, _watch: AbortOnDropHandle::new(tokio::spawn(note)) }
     }
 
     /// When the first began.

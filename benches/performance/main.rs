@@ -48,7 +48,7 @@ async fn main() {
     }
     programs::drop_from_page_cache();
     let mut report = Report::default();
-    for part in &asked {
+    for (index, part) in asked.iter().enumerate() {
         let (part, size) = part.split_once(':').map_or((&**part, None), |it| (it.0, Some(it.1)));
         let size = size.map(|size| vec![size.parse().expect("a size is a number of nodes")]);
         let sizes = |usual: &[usize]| size.clone().unwrap_or(usual.into());
@@ -64,9 +64,10 @@ async fn main() {
             "soak" => soak::run().await,
             _ => panic!("the parts are {PARTS:?}"),
         }
-    }
-    if PLOTTED.iter().all(|part| asked.iter().any(|it| it == part)) {
-        let file = format!("{}/docs/performance.svg", harness::CHECKOUT);
-        std::fs::write(file, plot::draw(&report.timings)).unwrap();
+        // At once, so that a later part that fails does not take the plot with it.
+        if PLOTTED.iter().all(|part| asked[..=index].iter().any(|it| it == part)) {
+            let file = format!("{}/docs/performance.svg", harness::CHECKOUT);
+            std::fs::write(file, plot::draw(&report.timings)).unwrap();
+        }
     }
 }
